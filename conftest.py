@@ -1,0 +1,30 @@
+"""Fixtures shared by tests/ and examples/."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.programs import PROGRAMS, free_port, node, running
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# A proxy in the developer's environment must not see the tests' traffic.
+for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def everything_url():
+    """The npm package server-everything. Never call its gzip-file-as-resource or get-env."""
+    port = free_port()
+    script = PROGRAMS / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
+    with running(node(script, "streamableHttp"), port, {"PORT": str(port)}):
+        yield f"http://127.0.0.1:{port}/mcp"

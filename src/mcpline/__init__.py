@@ -1,0 +1,1 @@
+"""Call an MCP server from Python like any other API."""

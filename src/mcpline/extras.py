@@ -1,0 +1,17 @@
+"""The error for an optional dependency that is not installed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import in the block into an error that names the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        raise ModuleNotFoundError(
+            f"This needs mcpline's '{extra}' extra ({missing.name} is not installed). "
+            f'In a clone of mcpline, run: pip install ".[{extra}]"',
+            name=missing.name,
+        ) from None

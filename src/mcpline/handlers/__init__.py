@@ -1,0 +1,1 @@
+"""One file per handler. `mcpline.Container` sets their order."""

@@ -1,0 +1,1 @@
+"""Protocol rules as plain functions over bytes and values, shared by client and server. No I/O."""

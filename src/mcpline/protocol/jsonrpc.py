@@ -1,0 +1,111 @@
+"""JSON text and JSON-RPC envelopes.
+
+The standard library does the parsing: faster parsers round integers above 64 bits and refuse
+the half of a surrogate pair that a JavaScript server sends when it cuts text inside an emoji.
+"""
+
+import itertools
+import json
+from typing import Any, Final, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+RequestId: TypeAlias = int | str
+
+PARSE_ERROR: Final = -32700
+INVALID_REQUEST: Final = -32600
+METHOD_NOT_FOUND: Final = -32601
+INVALID_PARAMS: Final = -32602
+INTERNAL_ERROR: Final = -32603
+SESSION_NOT_FOUND: Final = -32001
+RESOURCE_NOT_FOUND: Final = -32002
+HEADER_MISMATCH: Final = -32020
+MISSING_CAPABILITY: Final = -32021
+UNSUPPORTED_VERSION: Final = -32022
+
+#: Compact ASCII JSON text. Raises ValueError for NaN and the infinities.
+to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+#: A request id that this process has not used.
+next_id = itertools.count(1).__next__
+
+
+class TooDeep(ValueError):
+    """JSON that is nested deeper than Python can parse."""
+
+
+def encode(value: object) -> bytes:
+    """`value` as JSON bytes."""
+    return to_text(value).encode()
+
+
+def from_text(text: str) -> Any:
+    """The value in JSON text. Raises ValueError."""
+    text = text.strip("\ufeff \t\r\n")
+    try:
+        value, end = _decode(text)
+    except RecursionError:
+        raise TooDeep("JSON is nested too deeply") from None
+    if end != len(text):
+        raise ValueError(f"text follows the JSON value at character {end}")
+    return value
+
+
+def decode(data: bytes) -> Any:
+    """The value in UTF-8 JSON bytes. Raises ValueError."""
+    return from_text(data.decode("utf-8", "surrogatepass"))
+
+
+def request(id: RequestId | None, method: str, params: Json | None) -> Json:
+    """A request, or a notification when `id` is None."""
+    message: Json = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+    if id is None:
+        del message["id"]
+    if params is None:
+        del message["params"]
+    return message
+
+
+def result(id: RequestId | None, value: Json) -> Json:
+    """A successful reply."""
+    return {"jsonrpc": "2.0", "id": id, "result": value}
+
+
+def error(id: RequestId | None, code: int, message: str, data: object = None) -> Json:
+    """An error reply."""
+    body: Json = {"code": code, "message": message}
+    if data is not None:
+        body["data"] = data
+    return {"jsonrpc": "2.0", "id": id, "error": body}
+
+
+def with_meta(params: Json | None, meta: Json) -> Json:
+    """A copy of `params` whose `_meta` also has the entries of `meta`."""
+    if not params:
+        return {"_meta": meta}
+    own = params.get("_meta")
+    return {**params, "_meta": {**own, **meta} if own else meta}
+
+
+def same_id(received: object, sent: object) -> bool:
+    """Whether a reply's id is the request's. Some servers answer 7 with "7"."""
+    if received.__class__ is str:
+        return received == str(sent)
+    return received == sent and received is not True
+
+
+def error_of(message: Json | None) -> tuple[int, str, Any] | None:
+    """The code, message and data of an error reply, read generously; None for other messages."""
+    body = message.get("error") if message else None
+    if body is None or body is False:
+        return None
+    if not isinstance(body, dict):
+        return INTERNAL_ERROR, str(body), None
+    code, text = body.get("code"), body.get("message")
+    if isinstance(code, str) and code.removeprefix("-").isdecimal() and len(code) < 20:
+        code = int(code)
+    return (
+        code if isinstance(code, int) else INTERNAL_ERROR,
+        text if isinstance(text, str) else "",
+        body.get("data"),
+    )

@@ -1,0 +1,51 @@
+"""The protocol's revisions, and the names that differ between its two generations."""
+
+from typing import Final, Literal, get_args
+
+MODERN: Final = "2026-07-28"
+LEGACY: Final = ("2025-11-25", "2025-06-18", "2025-03-26")
+#: Every revision that mcpline speaks, newest first.
+REVISIONS: Final = (MODERN, *LEGACY)
+
+META_VERSION: Final = "io.modelcontextprotocol/protocolVersion"
+META_CLIENT_INFO: Final = "io.modelcontextprotocol/clientInfo"
+META_CAPABILITIES: Final = "io.modelcontextprotocol/clientCapabilities"
+META_LOG_LEVEL: Final = "io.modelcontextprotocol/logLevel"
+META_SERVER_INFO: Final = "io.modelcontextprotocol/serverInfo"
+META_SUBSCRIPTION: Final = "io.modelcontextprotocol/subscriptionId"
+TASKS_EXTENSION: Final = "io.modelcontextprotocol/tasks"
+
+LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+#: From the least severe to the most.
+LOG_LEVELS: Final[tuple[LogLevel, ...]] = get_args(LogLevel)
+
+#: Each list method, with the key of its entries and the field that identifies an entry.
+LISTS: Final = {
+    "tools/list": ("tools", "name"),
+    "prompts/list": ("prompts", "name"),
+    "resources/list": ("resources", "uri"),
+    "resources/templates/list": ("resourceTemplates", "uriTemplate"),
+}
+#: Methods whose results may carry `ttlMs`.
+CACHEABLE: Final = frozenset({*LISTS, "resources/read", "server/discover"})
+#: Methods that do no harm when they run twice.
+SAFE: Final = CACHEABLE | {
+    "completion/complete",
+    "initialize",
+    "logging/setLevel",
+    "ping",
+    "prompts/get",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "subscriptions/listen",
+    "tasks/get",
+}
+
+ACKNOWLEDGED: Final = "notifications/subscriptions/acknowledged"
+RESOURCE_UPDATED: Final = "notifications/resources/updated"
+#: Each list's change notification, with the key that asks for it in a subscription's filter.
+LIST_CHANGES: Final = {
+    "notifications/tools/list_changed": "toolsListChanged",
+    "notifications/prompts/list_changed": "promptsListChanged",
+    "notifications/resources/list_changed": "resourcesListChanged",
+}

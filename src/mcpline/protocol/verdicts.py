@@ -1,0 +1,90 @@
+"""What an answer says about the server's generation and about the session that asked.
+
+https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
+"""
+
+import enum
+import re
+from collections.abc import Iterable
+
+from . import jsonrpc
+from .jsonrpc import Json
+from .revisions import MODERN, REVISIONS
+
+
+class Verdict(enum.Enum):
+    """What to do about a failed request."""
+
+    #: The error is the request's own.
+    OWN = enum.auto()
+    #: It was refused for its session or revision: shake hands and send it again.
+    REFUSED = enum.auto()
+    #: It was refused only if a new probe finds another generation.
+    REFUSED_IF_CHANGED = enum.auto()
+    #: It may have run, and the session may be dead: fail, and start afresh next time.
+    DOUBT = enum.auto()
+    #: Nothing speaks of the session: fail, and ping before the session is used again.
+    UNCLEAR = enum.auto()
+
+
+_session = re.compile(r"session|not (yet |been )?initiali[sz]ed|initiali[sz]e\w* (request|first)")
+_own_session = re.compile(r"\bsession\b|not initiali[sz]ed|before initiali[sz]")
+_revision = re.compile(r"protocol[ _-]?version|clientcapabilities|params\._meta|mcp-method")
+_dated = re.compile(r"\b20\d\d-\d\d-\d\d\b")
+
+
+def judge(
+    status: int, message: Json | None, body: bytes, *, id: object, version: str, has_session: bool
+) -> Verdict:
+    """The verdict on an HTTP error or an error reply to the request `id`."""
+    error = jsonrpc.error_of(message)
+    code = error[0] if error else None
+    text = (f"{error[1]} {error[2]}" if error else body.decode("latin-1"))[:2000].lower()
+    answered = message is not None and id is not None and jsonrpc.same_id(message.get("id"), id)
+    if code == jsonrpc.UNSUPPORTED_VERSION:
+        return Verdict.REFUSED
+    if status in (429, 502, 503, 504) or 300 <= status < 400:
+        return Verdict.OWN
+    lost = code == jsonrpc.SESSION_NOT_FOUND or bool(_session.search(text))
+    if version == MODERN:
+        if code in (jsonrpc.HEADER_MISMATCH, jsonrpc.MISSING_CAPABILITY) or status in (401, 403):
+            return Verdict.OWN
+        if status in (400, 404, 405, 422) and (not answered or _revision.search(text)):
+            return Verdict.REFUSED_IF_CHANGED
+        # Forgetting a modern server's generation costs one probe and loses nothing.
+        suspicious = lost or _revision.search(text) or not answered
+        return Verdict.DOUBT if suspicious else Verdict.OWN
+    if code == jsonrpc.HEADER_MISMATCH:
+        return Verdict.REFUSED
+    if status == 400 and _revision.search(text):
+        return Verdict.REFUSED_IF_CHANGED if answered else Verdict.REFUSED
+    if status == 404 and has_session:
+        own = answered and not lost and code in (jsonrpc.RESOURCE_NOT_FOUND, jsonrpc.INVALID_PARAMS)
+        return Verdict.DOUBT if own else Verdict.REFUSED
+    if status == 400 and lost and not answered:
+        return Verdict.REFUSED
+    if status < 300 and answered:
+        if has_session and _own_session.search(text):
+            return Verdict.DOUBT
+        return Verdict.UNCLEAR if lost or _revision.search(text) else Verdict.OWN
+    if lost or status == 410:
+        return Verdict.DOUBT
+    return Verdict.OWN if answered and status != 404 else Verdict.UNCLEAR
+
+
+def offered_revisions(message: Json | None) -> list[str] | None:
+    """The revisions that an error says the server has, if it names them."""
+    error = jsonrpc.error_of(message)
+    if error is None or error[0] not in (jsonrpc.UNSUPPORTED_VERSION, jsonrpc.INVALID_PARAMS):
+        return None
+    _, text, data = error
+    listed = data.get("supported") or data.get("supportedVersions") if isinstance(data, dict) else 0
+    if isinstance(listed, list):
+        return [each for each in listed if isinstance(each, str)]
+    after = re.split(r"(?i)\bsupported", text, maxsplit=1)[1:]
+    return (_dated.findall(after[0]) or None) if after else None
+
+
+def newest_common(offered: Iterable[object], ours: Iterable[str] = REVISIONS) -> str | None:
+    """The newest revision in both lists."""
+    return max((each for each in ours if each in offered), default=None)
