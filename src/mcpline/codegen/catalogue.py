@@ -1,0 +1,104 @@
+"""What a server lists, fetched from it or saved in a file."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
+
+from ..errors import RpcError
+from ..protocol.dumping import dump
+from ..protocol.jsonrpc import METHOD_NOT_FOUND, Json
+from ..protocol.loading import load
+from ..protocol.misfit import Misfit
+from ..protocol.models import Implementation, Model, Prompt, Resource, ResourceTemplate, Tool
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+M = TypeVar("M", bound=Model)
+
+FORMAT_VERSION: Final = 1
+_LISTS: Final = ("tools", "prompts", "resources", "resourceTemplates")
+
+
+class Catalogue:
+    """A server's identity, tools, prompts, resources and resource templates.
+
+    `document` is a saved catalogue's JSON value. Raises ValueError if it is not one.
+    """
+
+    def __init__(self, document: Json) -> None:
+        if not isinstance(document, dict) or not any(key in document for key in _LISTS):
+            raise ValueError(f"expected a JSON object with one of the keys {', '.join(_LISTS)}")
+        version = document.get("formatVersion", 1)
+        if version != FORMAT_VERSION:
+            raise ValueError(
+                f"its formatVersion is {version!r:.40}, and this mcpline reads {FORMAT_VERSION}"
+            )
+        self._document = document
+        try:
+            self.server: Implementation | None = load(document.get("server"), Implementation | None)
+        except Misfit as misfit:
+            raise misfit.under("server") from None
+        self.tools = self._entries("tools", Tool)
+        self.prompts = self._entries("prompts", Prompt)
+        self.resources = self._entries("resources", Resource)
+        self.resource_templates = self._entries("resourceTemplates", ResourceTemplate)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved catalogue. Raises OSError, or ValueError for a damaged file."""
+        try:
+            return cls(json.loads(Path(path).read_bytes()))
+        except RecursionError:
+            cause = "its JSON is nested too deeply"
+        except (json.JSONDecodeError, UnicodeDecodeError) as broken:
+            cause = f"it is not valid JSON ({broken})"
+        except ValueError as invalid:
+            cause = str(invalid)
+        raise ValueError(f"{path} cannot be read as a catalogue: {cause}")
+
+    @classmethod
+    async def fetch(cls, client: "Client") -> Self:
+        """Ask a server for everything that it lists. Raises `McpError`."""
+        info = await client.server_info()
+
+        async def listed(capability: str, ask: Callable[[], Awaitable[Sequence[Model]]]) -> Any:
+            try:
+                return dump(await ask())
+            except RpcError as error:
+                # Servers list what they do not announce, and refuse it with any code at all.
+                if error.code != METHOD_NOT_FOUND and capability in info.capabilities:
+                    raise
+                return []
+
+        return cls(
+            {
+                "server": dump(info.server),
+                "tools": await listed("tools", client.list_tools),
+                "prompts": await listed("prompts", client.list_prompts),
+                "resources": await listed("resources", client.list_resources),
+                "resourceTemplates": await listed("resources", client.list_resource_templates),
+            }
+        )
+
+    def to_json(self) -> str:
+        """The text of a file that `load` reads back, with keys unknown to mcpline too."""
+        return json.dumps({"formatVersion": FORMAT_VERSION} | self._document, indent=2) + "\n"
+
+    def _entries(self, key: str, model: type[M]) -> list[M]:
+        entries = self._document.get(key)
+        if isinstance(entries, list) and model is Tool:
+            entries = list(map(_without_odd_schema, entries))
+        try:
+            return [] if entries is None else load(entries, list[model])  # type: ignore[valid-type]
+        except Misfit as misfit:
+            raise misfit.under(key) from None
+
+
+def _without_odd_schema(tool: Any) -> Any:
+    """A tool whose input schema is not an object, such as `true`, is still a tool."""
+    if isinstance(tool, dict) and not isinstance(tool.get("inputSchema"), dict):
+        return tool | {"inputSchema": None}
+    return tool

@@ -1,0 +1,144 @@
+"""From a catalogue to the source of a module."""
+
+import keyword
+from collections.abc import Iterable, Sequence, Set
+from fnmatch import fnmatchcase
+from typing import Final
+
+from attrs import frozen
+
+from ..protocol.models import Tool
+from . import layout
+from .catalogue import Catalogue
+from .definitions import Definitions
+from .layout import INDENT, Brackets
+from .methods import Method, prompt_method, resource_method, tool_method
+from .naming import MEMBER_NAMES, MODULE_NAMES, Namespace, snake_case
+from .planning import Plan
+
+_HEADING: Final = '''"""A typed client for an MCP server, written by `mcpline generate`.
+
+Generating it again replaces any edits, so add to it in a subclass.
+"""
+
+from __future__ import annotations'''
+_FROM_TYPING: Final = ("Annotated", "Any", "Literal")
+# In the order that isort wants.
+_FROM_MCPLINE: Final = (
+    "UNSET",
+    "CallToolResult",
+    "Extras",
+    "GetPromptResult",
+    "Header",
+    "Name",
+    "ReadResourceResult",
+    "Unset",
+)
+_TAKEN: Final = MEMBER_NAMES | {"mcp", "connect", "with_options", "verify", "aclose"}
+
+
+@frozen
+class Generated:
+    """The `source` of a module, and a line in `warnings` for each thing that it cannot say."""
+
+    source: str
+    warnings: list[str]
+
+
+def generate(catalogue: Catalogue, class_name: str, *, only: Iterable[str] = ()) -> Generated:
+    """A module with a `TypedClient` subclass for `catalogue`.
+
+    `only` holds shell-style patterns, and keeps the entries whose names match one. Raises
+    ValueError for a pattern that matches nothing, or a name that a class cannot have.
+    """
+    if not class_name.isidentifier() or keyword.iskeyword(class_name):
+        raise ValueError(f"{class_name!r} is not a valid name for a class.")
+    if class_name in MODULE_NAMES | MEMBER_NAMES:
+        raise ValueError(
+            f"The module needs the name {class_name!r}. Call the class something else."
+        )
+    methods, warnings = _methods(catalogue, [only] if isinstance(only, str) else list(only))
+    types = _definitions(methods, {class_name})
+    names = _method_names(methods)
+    declarations = [
+        each.source(name, types, INDENT) for name, each in zip(names, methods, strict=True)
+    ]
+    server = catalogue.server
+    label = (
+        f"{server.name} {server.version or ''}".strip() if server and server.name else "a server"
+    )
+    body = ["\n".join(layout.docstring(INDENT, f"What {label} offers.")), *declarations]
+    opening = layout.lines("", "class ", Brackets(f"{class_name}(", ["mcpline.TypedClient"], "):"))
+    blocks = [*types.blocks(), "\n".join([*opening, "\n\n".join(body)])]
+    gap = "\n\n\n" if blocks[0].startswith(("@", "class ")) else "\n\n"
+    return Generated(_imports(types.imports) + gap + "\n\n\n".join(blocks) + "\n", warnings)
+
+
+def method_source(tool: Tool) -> str:
+    """The declaration of one tool, after the classes and aliases that it needs."""
+    methods = [tool_method(tool)]
+    types = _definitions(methods, set())
+    declaration = methods[0].source(_method_names(methods)[0], types, "")
+    return "\n\n\n".join([*types.blocks(), declaration]) + "\n"
+
+
+def _methods(catalogue: Catalogue, patterns: Sequence[str]) -> tuple[list[Method], list[str]]:
+    """The selected methods, in an order that does not depend on the server's, and warnings."""
+    unused = dict.fromkeys(patterns)
+
+    def is_selected(name: str) -> bool:
+        matches = [each for each in patterns if each == name or fnmatchcase(name, each)]
+        for each in matches:
+            unused.pop(each, None)
+        return bool(matches) or not patterns
+
+    methods = [tool_method(each) for each in catalogue.tools if is_selected(each.name)]
+    methods += [prompt_method(each) for each in catalogue.prompts if is_selected(each.name)]
+    warnings = []
+    for resource in catalogue.resources + catalogue.resource_templates:
+        try:
+            methods += [resource_method(resource)] if is_selected(resource.name) else []
+        except ValueError as invalid:
+            warnings.append(
+                f"resource {resource.name!r} has no method ({invalid}); use mcp.read_resource()"
+            )
+    if unused:
+        raise ValueError(f"Nothing that the server lists matches {', '.join(map(repr, unused))}.")
+    kinds = ["tool", "prompt", "resource"]
+    distinct: dict[tuple[str, str], Method] = {}
+    for each in sorted(methods, key=lambda m: (kinds.index(m.decorator), m.name, m.target)):
+        is_first = distinct.setdefault((each.decorator, each.target), each) is each
+        problems = each.warnings if is_first else ["is listed again; the first entry counts"]
+        warnings += [f"{each.decorator} {each.target!r} {problem}" for problem in problems]
+    return list(distinct.values()), warnings
+
+
+def _definitions(methods: Sequence[Method], taken: Set[str]) -> Definitions:
+    sent = [use for each in methods for use in each.sent()]
+    received = [use for each in methods for use in each.received()]
+    return Definitions(Plan(sent, received, Namespace(MODULE_NAMES | taken, separator="")))
+
+
+def _method_names(methods: Sequence[Method]) -> list[str]:
+    """Tools choose first. A prompt or resource whose name is taken adds its kind."""
+    namespace = Namespace(_TAKEN)
+    tools = namespace.claim_all((each.name for each in methods if each.decorator == "tool"), "tool")
+
+    def claim(method: Method) -> str:
+        name = snake_case(method.name, method.decorator)
+        return namespace.claim(name if namespace.is_free(name) else f"{name}_{method.decorator}")
+
+    return [tools[each.name] if each.decorator == "tool" else claim(each) for each in methods]
+
+
+def _imports(used: Set[str]) -> str:
+    sections = [_HEADING]
+    if names := [each for each in _FROM_TYPING if each in used]:
+        sections.append(f"from typing import {', '.join(names)}")
+    # Whether isort keeps the two packages together depends on the project around the module.
+    sections.append("import attrs\n\n# isort: split\n" * ("attrs" in used) + "import mcpline")
+    if names := [each for each in _FROM_MCPLINE if each in used]:
+        line = f"from mcpline import {', '.join(names)}"
+        broken = layout.exploded("", "from mcpline import ", Brackets("(", names, ")"))
+        sections[-1] += "\n" + (line if layout.fits(line) else "\n".join(broken))
+    return "\n\n".join(sections)

@@ -1,0 +1,138 @@
+"""The methods of an SDK: one for each tool, prompt, resource and resource template."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from attrs import Factory, define
+from uritemplate import URITemplate
+
+from ..protocol.models import Prompt, Resource, ResourceTemplate, Tool
+from . import layout
+from .definitions import Definitions
+from .layout import INDENT, Brackets
+from .naming import PARAMETER_NAMES, Namespace
+from .planning import Use
+from .shapes import STRING, Array, Property, Record, Shape
+from .signatures import is_repeatable, signature_of
+
+_TEXT_ENDINGS: Final = ("json", "xml", "yaml", "toml", "javascript", "sql", "graphql", "csv")
+
+
+@define
+class Method:
+    """`target` is the wire name or the URI. `returns` is a shape, or the name of a type."""
+
+    decorator: str
+    name: str
+    target: str
+    description: str
+    arguments: Record
+    returns: Shape | str
+    options: list[str] = Factory(list)
+    warnings: list[str] = Factory(list)
+
+    def sent(self) -> Iterator[Use]:
+        for key, each in self.arguments.properties.items():
+            yield Use(each.shape, self.name, key)
+        if self.arguments.rest:
+            yield Use(self.arguments.rest, self.name, "extra")
+
+    def received(self) -> Iterator[Use]:
+        if isinstance(self.returns, Shape):
+            yield Use(self.returns, "", f"{self.name} result")
+
+    def source(self, name: str, types: Definitions, indent: str) -> str:
+        """The declaration, as a method called `name`."""
+        inner = indent + INDENT
+        names = Namespace(PARAMETER_NAMES)
+        own_names = names.claim_all(self.arguments.properties)
+        parameters = [[f"{inner}self,"], *[[f"{inner}*,"]] * bool(own_names)]
+        notes: list[str] = []
+        for wire, part in sorted(
+            self.arguments.properties.items(), key=lambda p: not p[1].required
+        ):
+            own = own_names[wire]
+            parameters.append(types.declare(inner, own, wire, part, received=False, end=","))
+            if part.description:
+                width = layout.WIDTH - len(inner)
+                notes += layout.prose(part.description, width, f"{INDENT}{own}: ", INDENT * 2)
+        if self.arguments.rest and self.arguments.is_open:
+            hint = types.annotation(self.arguments.rest, received=False)
+            parameters.append([f"{inner}**{names.claim('extras')}: {hint},"])
+        if isinstance(self.returns, Shape):
+            returns = types.annotation(self.returns, received=True)
+        else:
+            types.imports.add(returns := self.returns)
+        listed = [line for each in parameters for line in each]
+        header = [
+            f"{indent}async def {name}({' '.join(map(str.strip, listed))[:-1]}) -> {returns}:"
+        ]
+        if len(listed) > len(parameters) or not layout.fits(header[0]):
+            header = [f"{indent}async def {name}(", *listed, f"{indent}) -> {returns}:"]
+        call = [layout.string(self.target), *self.options]
+        return "\n".join(
+            [
+                *layout.lines(indent, "@", Brackets(f"mcpline.{self.decorator}(", call, ")")),
+                *header,
+                *layout.docstring(inner, self.description, notes and ["Args:", *notes]),
+                f"{inner}raise NotImplementedError",
+            ]
+        )
+
+
+def tool_method(tool: Tool) -> Method:
+    signature = signature_of(tool)
+    options = ["idempotent=True"] if is_repeatable(tool) else []
+    if signature.result:
+        options.append(f"unwrap={signature.wrapped is not None}")
+    returns = signature.wrapped or signature.result or "CallToolResult"
+    title = tool.title or (tool.annotations and tool.annotations.title)
+    description = tool.description or title or f"Call the tool {tool.name}."
+    arguments, warnings = signature.arguments, signature.warnings
+    return Method("tool", tool.name, tool.name, description, arguments, returns, options, warnings)
+
+
+def prompt_method(prompt: Prompt) -> Method:
+    description = prompt.description or prompt.title or f"Get the prompt {prompt.name}."
+    arguments = prompt_arguments(prompt)
+    return Method("prompt", prompt.name, prompt.name, description, arguments, "GetPromptResult")
+
+
+def prompt_arguments(prompt: Prompt) -> Record:
+    return Record(
+        {
+            each.name: Property(
+                STRING, bool(each.required), description=each.description or each.title or ""
+            )
+            for each in prompt.arguments or ()
+        }
+    )
+
+
+def resource_method(resource: Resource | ResourceTemplate) -> Method:
+    """Raises ValueError for an address that no declaration can hold."""
+    if isinstance(resource, Resource):
+        address, arguments = resource.uri, Record()
+        if URITemplate(address).variables:
+            raise ValueError("its URI would be taken for a template")
+    else:
+        address, arguments = resource.uri_template, _variables(resource.uri_template)
+    description = resource.description or resource.title or f"Read {address}."
+    returns = _contents(resource.mime_type or "")
+    return Method("resource", resource.name or address, address, description, arguments, returns)
+
+
+def _variables(template: str) -> Record:
+    found = {}
+    for expression in URITemplate(template).variables:
+        is_query = expression.original.startswith(("?", "&"))
+        for name, form in expression.variables:
+            found[name] = Property(Array(STRING) if form["explode"] else STRING, not is_query)
+    return Record(found)
+
+
+def _contents(mime_type: str) -> str:
+    essence = mime_type.partition(";")[0].strip().lower()
+    if essence.startswith("text/") or essence.endswith(_TEXT_ENDINGS):
+        return "str"
+    return "bytes" if essence else "ReadResourceResult"

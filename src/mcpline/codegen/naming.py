@@ -1,0 +1,102 @@
+"""Python names for a server's names. Whatever goes in, an identifier comes out."""
+
+import builtins
+import functools
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable, Set
+from typing import Final
+
+_LONGEST_NAME: Final = 60
+_LONGEST_CLASS: Final = 48
+# Unicode 3.2 is the same in every Python, so a name made by one is valid in all.
+_category = unicodedata.ucd_3_2_0.category
+_HUMPS: Final = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s(?![a-z]))[a-z])")
+
+#: What a generated module imports or may use. Nothing in it may be called the same.
+MODULE_NAMES: Final = frozenset(
+    {"Annotated", "Any", "Literal", "annotations", "attrs", "mcpline"}
+    | {"UNSET", "Unset", "Name", "Header", "Extras"}
+    | {"CallToolResult", "GetPromptResult", "ReadResourceResult"}
+    | {name for name in dir(builtins) if name[0].isupper()}
+)
+#: Not for a parameter. Linters refuse `l` for looking like a digit.
+PARAMETER_NAMES: Final = frozenset({"self", "l"})
+#: Not for a field or method, which would hide them from the rest of its class.
+MEMBER_NAMES: Final = PARAMETER_NAMES.union(
+    {"attrs", "mcpline", "bool", "bytes", "dict", "float", "int", "list", "str", "tuple"}
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def snake_case(text: str, fallback: str = "value") -> str:
+    """Such as `get_user_ids` for `getUserIDs`. It may be a keyword."""
+    name = "_".join(_words(text))[:_LONGEST_NAME].rstrip("_")
+    name = unicodedata.normalize("NFKC", name) or fallback
+    return name if name.isidentifier() else f"{fallback}_{name}"
+
+
+def pascal_case(text: str) -> str:
+    """Such as `UserId` for `user_id`, in ASCII. It may be empty or start with a digit."""
+    if not (text.isascii() and text.isalnum() and text[0].isupper() and not text.isupper()):
+        plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        text = "".join(word.capitalize() for word in _words(plain))
+    return text
+
+
+def class_name(*parts: str) -> str:
+    """A class's name from `parts`. One that is too long loses its first words."""
+    name = "".join(map(pascal_case, parts))
+    if len(name) > _LONGEST_CLASS:
+        name = re.sub("^[^A-Z]+(?=[A-Z])", "", name[-_LONGEST_CLASS:])
+    # attrs would skip a field whose annotation starts with "ClassVar".
+    return name if re.match("(?!ClassVar)[A-Z].", name) else f"Value{name}"
+
+
+def singular(text: str) -> str:
+    """What one of a list called `text` is called."""
+    if re.search("[^aeiou]ies$", text) and not text.lower().endswith(("series", "cookies")):
+        return text[:-3] + "y"
+    if re.search("(ss|x|tch|nch|sh|tus|lias)es$", text):
+        return text[:-2]
+    return text[:-1] if re.search("[^sui]s$", text) and "eries" not in text else f"{text} item"
+
+
+class Namespace:
+    """Hands out names that differ from each other, from keywords and from `reserved` ones."""
+
+    def __init__(self, reserved: Set[str], separator: str = "_") -> None:
+        self._reserved = reserved
+        self._separator = separator
+        self._counts: dict[str, int] = {}
+
+    def is_free(self, name: str) -> bool:
+        return not (name in self._counts or name in self._reserved or keyword.iskeyword(name))
+
+    def claim(self, name: str) -> str:
+        """`name`, with an underscore if it is reserved and a number if it is taken."""
+        stem = name
+        if self._separator and (name in self._reserved or keyword.iskeyword(name)):
+            name += "_"
+        while not self.is_free(name):
+            self._counts[stem] = self._counts.get(stem, 1) + 1
+            name = f"{stem}{self._separator}{self._counts[stem]}"
+        self._counts.setdefault(name, 1)
+        return name
+
+    def claim_all(self, wire_names: Iterable[str], fallback: str = "value") -> dict[str, str]:
+        """A snake_case name for each, whatever their order. One that needs no change keeps it."""
+        wishes = {wire: snake_case(wire, fallback) for wire in wire_names}
+        order = sorted(wishes, key=lambda wire: (wishes[wire] != wire, wire))
+        return {wire: self.claim(wishes[wire]) for wire in order}
+
+
+def _words(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", _HUMPS.sub(" ", text).lower()).lower()
+    return "".join(each if _is_word_character(each) else " " for each in text).split()
+
+
+def _is_word_character(character: str) -> bool:
+    category = _category(character)
+    return category in ("Ll", "Lm", "Lo", "Mn", "Mc", "Nd") and f"a{character}".isidentifier()
