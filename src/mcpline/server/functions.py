@@ -1,0 +1,187 @@
+"""A user's function: which parameters the client fills, and how it is called."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Final
+
+import attrs
+from dependency_injector import providers, wiring
+
+from ..protocol import fields, jsonrpc
+from ..protocol.jsonrpc import Json
+from ..protocol.loading import fields_loader, loader
+from ..protocol.misfit import Misfit
+from ..protocol.schemas import description_in
+from .call import Call
+from .context import Context
+from .docstrings import read_docstring
+from .questions import Ask
+
+_MARKERS: Final[Any] = (wiring.Provide, wiring.Provider, wiring.Closing)
+
+
+class Owners:
+    """The objects, or their providers, whose methods a server declares."""
+
+    def __init__(self) -> None:
+        self._sources: dict[Any, tuple[str, Any]] = {}
+
+    def bind(self, source: Any, cls: type | None) -> None:
+        if cls is None:
+            is_provider = isinstance(source, providers.Provider)
+            cls = getattr(source, "provides", None) if is_provider else type(source)
+        if not isinstance(cls, type) or isinstance(source, type):
+            raise TypeError(
+                "bind() takes an object or its provider. If the provider does not name a class, "
+                "add the class: bind(provider, TheClass)."
+            )
+        for base in cls.__mro__:
+            for name, each in vars(base).items():
+                if inspect.isfunction(each):
+                    self._sources[inspect.unwrap(each)] = name, source
+
+    async def method(self, function: Callable[..., Any]) -> Any:
+        """`function` as a method of the object for this call."""
+        try:
+            name, owner = self._sources[inspect.unwrap(function)]
+        except KeyError:
+            raise TypeError(
+                f"{function.__qualname__} is a method, and the server has no object to call it on. "
+                "Pass one, or its provider, to Server.bind()."
+            ) from None
+        if isinstance(owner, providers.Provider):
+            owner = owner()
+            if asyncio.isfuture(owner) or inspect.iscoroutine(owner):
+                owner = await owner
+        return getattr(owner, name)
+
+
+class Function:
+    """A function or method with its signature read once. `parameters` are the client's to fill."""
+
+    def __init__(
+        self, function: Callable[..., Any], owners: Owners, scope: Mapping[str, Any] | None = None
+    ) -> None:
+        self.name: str = function.__name__
+        signature = inspect.signature(function).parameters
+        is_method = next(iter(signature), None) == "self"
+        for each in list(signature.values())[is_method:]:
+            if each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL):
+                raise TypeError(f"{self.name}: {each.name!r} must be a parameter with a name.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{self.name} must return its result, and not yield it.")
+        hints = fields.resolve_hints(function, scope)
+        self.returns = hints.get("return", Any)
+        self.description, described = read_docstring(function.__doc__)
+        self.parameters: list[fields.Field] = []
+        self._contexts: list[str] = []
+        self._asked: list[tuple[fields.Field, Ask]] = []
+        injected = []
+        for part in fields.parameters_of(function, hints, skip=is_method):
+            if any(isinstance(each, _MARKERS) for each in (part.default, *part.marks)):
+                injected.append(part.name)
+            elif ask := next((each for each in part.marks if isinstance(each, Ask)), None):
+                self._asked.append((part, ask))
+            elif Context in fields.members(part.hint):
+                self._contexts.append(part.name)
+            elif part.name in described and not description_in(part.marks):
+                marks = (*part.marks, described[part.name])
+                self.parameters.append(attrs.evolve(part, marks=marks))
+            else:
+                self.parameters.append(part)
+        for part, ask in self._asked:
+            ask.check(part, self.parameters)
+        self._names = frozenset(signature)
+        self._known = frozenset(part.wire for part in self.parameters if not part.extras)
+        self._extras = next((part.name for part in self.parameters if part.extras), None)
+        self._spread = any(each.kind is each.VAR_KEYWORD for each in signature.values())
+        self._load = fields_loader(self.parameters)
+        self._run = _runner(function, owners if is_method else None, injected)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it takes arguments that it does not name."""
+        return self._extras is not None
+
+    def load(self, arguments: Json) -> dict[str, Any]:
+        """The keywords for a client's arguments. Raises `Misfit`."""
+        if self._extras is None and not self._known.issuperset(arguments):
+            # Ignoring a misspelt `dry_run` would do what the caller meant to prevent.
+            unknown = next(key for key in arguments if key not in self._known)
+            known = ", ".join(part.wire for part in self.parameters) or "none"
+            raise Misfit(f"is not a parameter (the parameters: {known})", (unknown[:200],))
+        try:
+            keywords = self._load(arguments)
+        except RecursionError:
+            raise Misfit("is nested too deeply") from None
+        if self._spread and self._extras:
+            extras = keywords.pop(self._extras)
+            for key in (self._names - {self._extras}) & extras.keys():
+                raise Misfit("is not a parameter", (key,))
+            keywords.update(extras)
+        return keywords
+
+    def load_text(self, arguments: Json) -> dict[str, Any]:
+        """`load` for arguments that can only be text, as in a URI or a prompt."""
+        hints = {part.wire: part.hint for part in self.parameters}
+        return self.load({k: _read(v, hints.get(k, Any)) for k, v in arguments.items()})
+
+    def call(self, call: Call, keywords: dict[str, Any]) -> Awaitable[Any]:
+        """Ask the declared questions, and then run the function."""
+        if self._asked:
+            return self._ask_and_run(Context(call), keywords)
+        if self._contexts:
+            keywords.update(dict.fromkeys(self._contexts, Context(call)))
+        return self._run(**keywords)
+
+    async def _ask_and_run(self, context: Context, keywords: dict[str, Any]) -> Any:
+        values = {part.name: part.default for part in self.parameters} | keywords
+        answers = await context.ask_all(
+            {part.wire: ask.question(part, values) for part, ask in self._asked}
+        )
+        keywords.update({p.name: ask.value(p, answers[p.wire]) for p, ask in self._asked})
+        return await self._run(**keywords, **dict.fromkeys(self._contexts, context))
+
+
+def _read(value: Any, hint: Any) -> Any:
+    """`value`, or the JSON in it where `hint` does not take the text itself."""
+    if hint is str or hint is Any:
+        return value
+    if isinstance(value, list):
+        item = (getattr(fields.members(hint)[0], "__args__", None) or (Any,))[0]
+        return [_read(each, item) for each in value]
+    if not isinstance(value, str):
+        return value
+    try:
+        loader(hint)(value)
+    except Misfit:
+        try:
+            return jsonrpc.from_text(jsonrpc.to_text(jsonrpc.from_text(value)))
+        except ValueError:
+            pass
+    return value
+
+
+def _runner(
+    function: Callable[..., Any], owners: Owners | None, injected: list[str]
+) -> Callable[..., Awaitable[Any]]:
+    if inspect.iscoroutinefunction(function) and not owners and not injected:
+        return function
+
+    @functools.wraps(function)
+    async def run(**keywords: Any) -> Any:
+        target = await owners.method(function) if owners else function
+        # A function that `inject` has wrapped fills in its own parameters.
+        if not hasattr(target, "__wrapped__") and (missing := set(injected) - keywords.keys()):
+            raise TypeError(
+                f"Nothing provides {', '.join(sorted(missing))} to {function.__qualname__}. Once "
+                f"it is declared, call container.wire(modules=[{function.__module__!r}])."
+            )
+        if inspect.iscoroutinefunction(target):
+            return await target(**keywords)
+        value = await asyncio.to_thread(target, **keywords)
+        return await value if inspect.iscoroutine(value) else value
+
+    return wiring.inject(run) if injected else run

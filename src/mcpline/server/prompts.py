@@ -1,0 +1,47 @@
+"""A declared prompt: its listing, and the way from arguments to its messages."""
+
+from typing import Any
+
+from ..protocol import jsonrpc
+from ..protocol.dumping import dump, dumper
+from ..protocol.jsonrpc import Json
+from ..protocol.misfit import Misfit
+from ..protocol.models import GetPromptResult, Prompt, PromptArgument, PromptMessage, TextContent
+from ..protocol.schemas import description_in
+from .call import Call
+from .exchange import invalid_params
+from .functions import Function
+from .tools import BLOCKS, readable
+
+
+class PromptEntry:
+    """A prompt. Text and content blocks become messages from the user."""
+
+    def __init__(self, function: Function, declared: Prompt) -> None:
+        self.function = function
+        declared.description = declared.description or function.description
+        declared.arguments = [
+            PromptArgument(part.wire, description_in(part.marks), part.required)
+            for part in function.parameters
+            if not part.extras
+        ]
+        self.listing: Json = dump(declared)
+
+    async def get(self, call: Call, arguments: Json) -> Json:
+        try:
+            keywords = self.function.load_text(arguments)
+        except Misfit as misfit:
+            name = self.listing["name"]
+            raise invalid_params(f"Invalid arguments for {name}: {misfit}") from None
+        value = await self.function.call(call, keywords)
+        if not isinstance(value, GetPromptResult):
+            value = GetPromptResult(self._messages(value), self.listing.get("description"))
+        return dump(value)  # type: ignore[no-any-return]
+
+    def _messages(self, value: Any) -> list[PromptMessage]:
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(each, (str, PromptMessage, *BLOCKS)) for each in items):
+            data = dumper(self.function.returns)(value)
+            items = [readable(data, jsonrpc.to_text(data))]
+        blocks = [TextContent(each) if isinstance(each, str) else each for each in items]
+        return [b if isinstance(b, PromptMessage) else PromptMessage("user", b) for b in blocks]

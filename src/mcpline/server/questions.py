@@ -1,0 +1,187 @@
+"""What a function can ask of the client, and the typed value of each answer."""
+
+import abc
+import string
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any, Final, Generic, TypedDict, TypeVar, overload
+
+from typing_extensions import TypeForm
+
+from ..errors import ToolError
+from ..protocol import fields, inputs
+from ..protocol.dumping import dump
+from ..protocol.inputs import ElicitResult, Root, SamplingMessage, SamplingRequest, SamplingResult
+from ..protocol.jsonrpc import Json
+from ..protocol.loading import load
+from ..protocol.models import TextContent
+from ..protocol.schemas import schema_of
+
+T = TypeVar("T")
+A = TypeVar("A", covariant=True)
+
+_FORM_FORMATS: Final = ("date", "date-time", "email", "uri")
+
+
+class Question(abc.ABC, Generic[A]):
+    """A request to the client whose answer is an `A`. `Context.ask` takes one."""
+
+    method: str
+    params: Json
+    #: The capability that it needs, and the feature of that capability, if any.
+    needs: tuple[str, str | None]
+
+    @abc.abstractmethod
+    def read(self, result: Any) -> A:
+        """The answer in the client's result. Raises `Misfit`."""
+
+
+class Elicit(Question[A]):
+    """A form for the person to fill in.
+
+    `form` is a class of flat fields, or one such type: the answer is its value, or None if the
+    person declines. If `form` is a JSON Schema, the answer is the `ElicitResult` as it came.
+    """
+
+    method = inputs.ELICIT
+    needs = ("elicitation", "form")
+
+    @overload
+    def __init__(self: "Elicit[bool | None]", message: str) -> None: ...
+    @overload
+    def __init__(self: "Elicit[ElicitResult]", message: str, form: Json) -> None: ...
+    @overload
+    def __init__(self: "Elicit[T | None]", message: str, form: TypeForm[T]) -> None: ...
+    def __init__(self, message: str, form: Any = bool) -> None:
+        self._form = form
+        schema = form if isinstance(form, dict) else _form_schema(form)
+        self.params = {"message": message, "requestedSchema": schema}
+
+    def read(self, result: Any) -> Any:
+        answer = load(result, ElicitResult)
+        if isinstance(self._form, dict):
+            return answer
+        if answer.action != "accept":
+            return None
+        if _is_class(self._form):
+            return load(answer.content or {}, self._form)
+        return load((answer.content or {}).get("value"), self._form)
+
+
+class Visit(Question[ElicitResult]):
+    """A page for the person to open, for whatever is too secret for a form."""
+
+    method = inputs.ELICIT
+    needs = ("elicitation", "url")
+
+    def __init__(self, message: str, url: str) -> None:
+        self.params = {"mode": "url", "message": message, "url": url}
+
+    def read(self, result: Any) -> ElicitResult:
+        return load(result, ElicitResult)
+
+
+class Sample(Question[SamplingResult]):
+    """A run of the client's language model, on one message or on a whole `SamplingRequest`."""
+
+    method = inputs.SAMPLE
+
+    def __init__(self, prompt: str | SamplingRequest, *, max_tokens: int = 1024) -> None:
+        if isinstance(prompt, str):
+            prompt = SamplingRequest([SamplingMessage("user", TextContent(prompt))])
+        self.params = {"maxTokens": max_tokens, **dump(prompt)}
+        self.needs = ("sampling", "tools" if prompt.tools or prompt.tool_choice else None)
+
+    def read(self, result: Any) -> SamplingResult:
+        return load(result, SamplingResult)
+
+
+class _RootsResult(TypedDict):
+    roots: list[Root]
+
+
+class Roots(Question[list[Root]]):
+    """The folders that the client lets the server work in."""
+
+    method = inputs.ROOTS
+    needs = ("roots", None)
+
+    def __init__(self) -> None:
+        self.params = {}
+
+    def read(self, result: Any) -> list[Root]:
+        return load(result, _RootsResult)["roots"]
+
+
+class Ask:
+    """In `Annotated[T, Ask(...)]`, a parameter that the client is asked for before the body runs.
+
+    Text is the message of a form for a `T`, and may name other parameters: `"Delete {path}?"`.
+    If the person declines, the call fails and the body never runs, unless `T` allows None.
+    """
+
+    def __init__(self, question: str | Question[Any]) -> None:
+        self._question = question
+
+    def check(self, part: fields.Field, others: Sequence[fields.Field]) -> None:
+        """Raise TypeError now for what could never be asked."""
+        if isinstance(self._question, str):
+            _form_schema(_without_none(part.hint))
+            for _, name, _, _ in string.Formatter().parse(self._question):
+                root = (name or "").replace("[", ".").partition(".")[0]
+                if name is not None and root not in [each.name for each in others]:
+                    raise TypeError(f"The question for {part.name!r} names no parameter: {name!r}.")
+
+    def question(self, part: fields.Field, values: Mapping[str, Any]) -> Question[Any]:
+        if isinstance(self._question, str):
+            return Elicit(self._question.format_map(values), _without_none(part.hint))
+        return self._question
+
+    def value(self, part: fields.Field, answer: Any) -> Any:
+        if answer is None and types.NoneType not in fields.members(part.hint):
+            raise ToolError(f"Nothing was done: the question {part.wire!r} was declined.")
+        return answer
+
+
+def _without_none(hint: Any) -> Any:
+    options = [each for each in fields.members(hint) if each is not types.NoneType]
+    return options[0] if len(options) == 1 else hint
+
+
+def _is_class(form: Any) -> bool:
+    return fields.is_record(form) or fields.is_pydantic(form)
+
+
+def _form_schema(form: Any) -> Json:
+    """The schema of `form`, in the flat subset that clients can show."""
+    schema = schema_of(form)
+    properties = schema["properties"] if _is_class(form) else {"value": schema}
+    return {
+        "type": "object",
+        "properties": {k: _flat(k, v, schema.get("$defs", {})) for k, v in properties.items()},
+        "required": schema.get("required", []) if _is_class(form) else ["value"],
+    }
+
+
+def _flat(name: str, schema: Json, defs: Json) -> Json:
+    field = {key: value for key, value in schema.items() if value is not None}
+    # A form has no null: an optional field is one that is left empty.
+    options = [each for each in field.pop("anyOf", []) if each != {"type": "null"}]
+    if len(options) == 1:
+        field = options[0] | field
+    if "$ref" in field:
+        field = defs[field.pop("$ref").rpartition("/")[2]] | field
+    if isinstance(field.get("type"), list):
+        field["type"] = next(each for each in field["type"] if each != "null")
+    if field.get("format") not in _FORM_FORMATS:
+        field.pop("format", None)
+    if field.get("type") == "array" and "items" in field:
+        field["items"] = _flat(name, field["items"], defs)
+        if field["items"]["type"] == "string" and "enum" in field["items"]:
+            return field
+    if field.get("type") not in ("string", "integer", "number", "boolean"):
+        raise TypeError(
+            f"A form cannot ask for {name!r}. Its fields can be text, numbers, booleans, dates, "
+            "a choice of strings, or a list of such choices."
+        )
+    return field
