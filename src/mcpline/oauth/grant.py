@@ -1,0 +1,216 @@
+"""What all grants share: their options, and the `Auth` protocol."""
+
+import abc
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Final, Literal, get_args
+
+import attrs
+from yarl import URL
+
+from ..credentials import AuthContext, Challenge, Credential
+from ..errors import AuthError
+from .addresses import AddressPolicy, canonical, same_issuer, secure_url
+from .clients import SECRET_METHODS, OAuthClient
+from .exchange import Exchange
+from .foreign import Secret
+from .http import quoted
+from .keeper import Keeper
+from .ledger import Ledger
+from .proofs import PrivateKey, SigningKey
+from .records import Tokens
+from .stores import MemoryStore, TokenKey, TokenStore
+
+_OWN_PARAMETERS: Final = frozenset(
+    [
+        "assertion",
+        "client_id",
+        "client_secret",
+        "code_challenge",
+        "code_challenge_method",
+        "grant_type",
+        "redirect_uri",
+        "resource",
+        "response_type",
+        "scope",
+        "state",
+    ]
+)
+
+
+@attrs.define(kw_only=True, eq=False, repr=False)
+class Grant(abc.ABC):
+    """A way to get tokens for one account. It keeps separate tokens for each server."""
+
+    #: The grant's name in configuration and in token stores.
+    kind: ClassVar[str]
+    #: The protocol extensions that a client with this grant declares.
+    extensions: ClassVar[tuple[str, ...]] = ()
+    needs_person: ClassVar[bool] = False
+
+    issuer: str | None = None
+    trust_first_issuer: bool = False
+    client_id: str | None = None
+    client_secret: Secret | None = None
+    auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
+    private_key: PrivateKey | None = None
+    key_id: str | None = None
+    signing_algorithm: str | None = None
+    assertion_audience: str | None = None
+    scopes: str | Sequence[str] | None = None
+    resource: str | bool = True
+    extra_params: Mapping[str, str] = attrs.Factory(dict)
+    dpop: bool | None = None
+    store: TokenStore | None = None
+    account: str = ""
+    allow_private_addresses: bool = False
+
+    client: OAuthClient = attrs.field(init=False)
+    configured_scopes: tuple[str, ...] = attrs.field(init=False)
+    _store: TokenStore = attrs.field(init=False)
+    _bound_to: str | None = attrs.field(init=False)
+    _keepers: dict[str, Keeper] = attrs.field(init=False, factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        self._check_types()
+        self._check_client()
+        self._check()
+        key = None
+        if self.private_key is not None:
+            key = SigningKey(self.private_key, self.signing_algorithm, self.key_id)
+        self.client = OAuthClient(
+            self.client_id, self.client_secret, self.auth_method, key, self.assertion_audience
+        )
+        scopes = self.scopes if isinstance(self.scopes, str) else " ".join(self.scopes or ())
+        self.configured_scopes = tuple(scopes.split())
+        self._store = MemoryStore() if self.store is None else self.store
+        self._bound_to = self.issuer
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(issuer={self.issuer!r}, client_id={self.client_id!r})"
+
+    async def credential(self, context: AuthContext) -> Credential:
+        """The credential for one call. It has no token until a server has asked for one."""
+        keeper = self._keepers.get(context.settings.url) or self._new_keeper(context)
+        if context.clock.time() < keeper.good_until:
+            return keeper.credential
+        return await keeper.current(context)
+
+    async def renew(
+        self, context: AuthContext, refused: Credential, challenge: Challenge
+    ) -> Credential | None:
+        """The credential that answers `challenge`, or None."""
+        keeper = self._keepers.get(context.settings.url) or self._new_keeper(context)
+        return await keeper.renew(context, refused, challenge)
+
+    async def sign_out(self, url: str) -> None:
+        """Forget this account's tokens for the server at `url`. They are not revoked."""
+        ledger = self._ledger(url)
+        async with ledger.locked():
+            await ledger.save_tokens(None)
+            for keeper in self._keepers.values():
+                if keeper.credential.identity == ledger:
+                    keeper.hold(None)
+
+    @abc.abstractmethod
+    async def obtain(self, exchange: Exchange) -> Tokens:
+        """Carry out the grant."""
+
+    async def refresh(self, exchange: Exchange, held: Tokens) -> Tokens | None:
+        """The tokens that `held.refresh_token` buys, or None if it is of no more use."""
+        return None
+
+    def address_policy(self, server: URL) -> AddressPolicy:
+        return AddressPolicy((server, *map(URL, self._named_urls())), self.allow_private_addresses)
+
+    def choose_issuer(self, offered: Sequence[str], current: str | None) -> str:
+        """The one to use of a server's issuers. Raises AuthError if none may have the client."""
+        wanted = self._bound_to or current
+        for name in offered:
+            if wanted and same_issuer(name, wanted):
+                return name
+        if self._bound_to:
+            raise AuthError(
+                f"The server's authorization server is {quoted(', '.join(offered))}, but the "
+                f"configured credentials belong to {self._bound_to}, so they were not sent. If the "
+                "server has moved, configure credentials from its new issuer."
+            )
+        return offered[0]
+
+    def bind(self, issuer: str) -> None:
+        """Tie configured credentials to the first issuer that they meet."""
+        self.choose_issuer([issuer], None)
+        if self._is_configured and self._bound_to is None:
+            self._bound_to = issuer
+
+    def accepts(self, tokens: Tokens) -> bool:
+        """Whether stored tokens fit these options. If so, their issuer counts as met."""
+        if self._bound_to and not same_issuer(tokens.issuer, self._bound_to):
+            return False
+        self.bind(tokens.issuer)
+        has_scopes = set(self.configured_scopes) <= set(tokens.scopes)
+        return has_scopes and (not self.dpop or tokens.token_type == "DPoP")
+
+    @property
+    def _is_configured(self) -> bool:
+        """Whether the user gave something that belongs to one issuer."""
+        return True
+
+    def _named_urls(self) -> Iterable[str]:
+        return [self.issuer] if self.issuer else []
+
+    def _ledger(self, url: str) -> Ledger:
+        server = URL(url)
+        query = "?" + server.raw_query_string if server.raw_query_string else ""
+        issuer, client_id = self.issuer or "", self.client_id or ""
+        key = TokenKey(self.kind, canonical(server) + query, issuer, client_id, self.account)
+        return Ledger(self._store, key)
+
+    def _new_keeper(self, context: AuthContext) -> Keeper:
+        url = context.settings.url
+        self._keepers[url] = Keeper(self, URL(url), self._ledger(url), context.clock)
+        return self._keepers[url]
+
+    @abc.abstractmethod
+    def _check(self) -> None:
+        """Raise ValueError if the grant's own options do not go together."""
+
+    def _check_types(self) -> None:
+        for field in attrs.fields(type(self)):
+            kinds = get_args(field.type) or (field.type,)
+            is_plain = field.init and set(kinds) <= {str, bool, int, float, type(None)}
+            value = getattr(self, field.name, None)
+            if is_plain and not isinstance(value, (*kinds, int) if float in kinds else kinds):
+                raise TypeError(
+                    f"{field.name} must be {kinds[0].__name__}, not {type(value).__name__}."
+                )
+        if self.store is not None and not isinstance(self.store, TokenStore):
+            raise TypeError("store must be a TokenStore, such as FileStore(path).")
+        extra = self.extra_params
+        if not isinstance(extra, Mapping) or not all(isinstance(v, str) for v in extra.values()):
+            raise TypeError("extra_params must be a mapping of names to text.")
+        if taken := _OWN_PARAMETERS.intersection(extra):
+            raise ValueError(f"extra_params cannot set {', '.join(sorted(taken))}.")
+
+    def _check_client(self) -> None:
+        if self.issuer is not None:
+            secure_url(self.issuer, "issuer")
+        if self.client_secret is not None and self.private_key is not None:
+            raise ValueError("Pass client_secret or private_key, not both.")
+        if self.client_secret is not None and not self.client_id:
+            raise ValueError("client_secret needs client_id.")
+        if self.auth_method not in (None, *SECRET_METHODS):
+            raise ValueError(f"auth_method must be {' or '.join(SECRET_METHODS)}.")
+
+    def _require_issuer(self, secret: str) -> None:
+        if not self.issuer and not self.trust_first_issuer:
+            raise ValueError(
+                f"{secret} needs issuer=, the URL of the authorization server that it is for. "
+                "To let the MCP server say where it goes, pass trust_first_issuer=True."
+            )
+
+    def _require_account(self) -> None:
+        if self.store is not None and not self.account:
+            raise ValueError(
+                "With store=, pass account= too, to say whose tokens these are. Otherwise "
+                "everyone who uses the store would share them."
+            )
