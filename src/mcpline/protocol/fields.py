@@ -36,6 +36,14 @@ _MAPPINGS: Final = (dict, collections.abc.Mapping, collections.abc.MutableMappin
 _scopes: weakref.WeakKeyDictionary[type, Mapping[str, Any]] = weakref.WeakKeyDictionary()
 
 
+class UnknownName(TypeError):
+    """An annotation uses a name that is not defined."""
+
+    def __init__(self, description: str, name: str | None = None) -> None:
+        super().__init__(description)
+        self.name = name
+
+
 @attrs.frozen
 class Field:
     """A field or parameter. `hint` is bare: its `Annotated` metadata is in `marks`."""
@@ -156,9 +164,10 @@ def resolve_hints(owner: Any, scope: Mapping[str, Any] | None = None) -> dict[st
     try:
         return typing_extensions.get_type_hints(owner, localns=scope, include_extras=True)
     except NameError as unknown:
-        raise TypeError(
+        raise UnknownName(
             f"An annotation of {getattr(owner, '__qualname__', 'a type alias')} cannot be "
-            f"resolved: {unknown}. Define or import it at the top level of that module."
+            f"resolved: {unknown}. Define or import it at the top level of that module.",
+            unknown.name,
         ) from None
 
 

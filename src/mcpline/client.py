@@ -1,0 +1,541 @@
+"""The client: each method builds one request and sends it down the chain."""
+
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypedDict, TypeVar, Unpack, overload
+
+import attrs
+from typing_extensions import TypeForm
+
+from . import checks, decoding
+from .call import Call
+from .credentials import Auth, as_auth
+from .options import Options
+from .pipeline import END_SESSION, SERVER_INFO, Handler, Kind, Next, Request, Response, build_chain
+from .protocol import jsonrpc, models, revisions
+from .protocol.dumping import dump
+from .protocol.fields import is_list
+from .protocol.headers import is_token
+from .protocol.jsonrpc import Json
+from .protocol.markers import UNSET, Header
+from .runtime import Runtime
+from .settings import OnProgress, ViewSettings, refuse_unknown
+
+if TYPE_CHECKING:
+    from .pending import PendingCall
+    from .subscription import Subscription
+    from .task import TaskHandle
+
+T = TypeVar("T")
+M = TypeVar("M", models.Tool, models.Prompt, models.Resource, models.ResourceTemplate)
+
+_LISTED_BY: Final[dict[type, str]] = {
+    models.Tool: "tools/list",
+    models.Prompt: "prompts/list",
+    models.Resource: "resources/list",
+    models.ResourceTemplate: "resources/templates/list",
+}
+
+
+class CallOptions(TypedDict, total=False):
+    """What every call takes. `meta` goes into `_meta`, and `cache=False` reads from the server."""
+
+    timeout: float | None
+    on_progress: OnProgress | None
+    meta: Mapping[str, Any] | None
+    cache: bool
+
+
+class ToolOptions(CallOptions, total=False):
+    """What a tool call takes.
+
+    `idempotent` allows sending it again after a failure. `unwrap` says whether the value is inside
+    `{"result": ...}`. `mirror` gives arguments' `x-mcp-header` names, which spares a listing.
+    """
+
+    idempotent: bool
+    unwrap: bool | None
+    mirror: Mapping[str, str] | None
+
+
+@attrs.frozen
+class Page(Generic[T]):
+    """One page of a list. `next_cursor` is None on the last one."""
+
+    items: list[T]
+    next_cursor: models.Cursor | None
+
+
+class Client:
+    """A client for one MCP server. `mcpline.connect` and `mcpline.Container` make one."""
+
+    __slots__ = ("__weakref__", "_is_view", "_options", "_runtime", "_send")
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        credentials: Auth | str | None,
+        handlers: Iterable[Handler | Iterable[Handler]],
+        transport: Next,
+    ) -> None:
+        self._runtime = runtime
+        self._options = Options.of(runtime.settings, as_auth(credentials))
+        self._send = build_chain(handlers, transport)
+        self._is_view = False
+        runtime.release = getattr(transport, "aclose", None)
+
+    def __repr__(self) -> str:
+        return f"<mcpline.Client {self._runtime.address}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Fail the calls in flight, end every session and close the sockets.
+
+        On a view it does nothing, since other tenants use the same client.
+        """
+        if not self._is_view:
+            await self._runtime.aclose()
+
+    def with_options(self, **changes: Unpack[ViewSettings]) -> Self:
+        """A cheap view that shares this client's sockets.
+
+        `headers` add to the client's. `auth=None` means no credentials, not the client's.
+        """
+        view = object.__new__(type(self))
+        view._runtime, view._send, view._is_view = self._runtime, self._send, True
+        view._options = self._options.changed(changes)
+        return view
+
+    @overload
+    async def call_tool(
+        self, name: str, arguments: object = None, **options: Unpack[ToolOptions]
+    ) -> models.CallToolResult: ...
+    @overload
+    async def call_tool(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        returns: TypeForm[T],
+        **options: Unpack[ToolOptions],
+    ) -> T: ...
+    async def call_tool(
+        self, name: str, arguments: object = None, *, returns: Any = UNSET, **options: Any
+    ) -> Any:
+        """Call a tool. `arguments` is a mapping, or an instance of a class with fields.
+
+        With `returns`, the value comes back as that type and a failure raises `ToolError`.
+        """
+        request = self._tool_request(name, arguments, returns, options)
+        response = await request.call.run(self._send, request)
+        return decoding.tool(request.call, response.result, returns, name)
+
+    @overload
+    async def start_tool(
+        self, name: str, arguments: object = None, **options: Unpack[ToolOptions]
+    ) -> "TaskHandle[models.CallToolResult]": ...
+    @overload
+    async def start_tool(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        returns: TypeForm[T],
+        **options: Unpack[ToolOptions],
+    ) -> "TaskHandle[T]": ...
+    async def start_tool(
+        self, name: str, arguments: object = None, *, returns: Any = UNSET, **options: Any
+    ) -> "TaskHandle[Any]":
+        """Call a tool, and return as soon as the server has made a task of it.
+
+        The server decides that. If it answers directly, the handle is already complete.
+        """
+        from .task import TaskHandle
+
+        request = self._tool_request(name, arguments, returns, options)
+        request.call.await_task = False
+        result = (await self._run(request)).result
+        if result.get("resultType") == "task":
+            return TaskHandle(self, result["taskId"], returns, request.call.unwrap)
+        return TaskHandle(
+            self, None, returns, None, lambda: decoding.tool(request.call, result, returns, name)
+        )
+
+    @overload
+    def task(self, task_id: str) -> "TaskHandle[models.CallToolResult]": ...
+    @overload
+    def task(
+        self, task_id: str, *, returns: TypeForm[T], unwrap: bool | None = None
+    ) -> "TaskHandle[T]": ...
+    def task(
+        self, task_id: str, *, returns: Any = UNSET, unwrap: bool | None = None
+    ) -> "TaskHandle[Any]":
+        """The handle of a task that any process started."""
+        from .task import TaskHandle
+
+        decoding.check_type(returns)
+        return TaskHandle(self, _text("task_id", task_id), returns, unwrap)
+
+    @overload
+    async def resume(
+        self, pending: "PendingCall", answers: Mapping[str, object], **options: Unpack[CallOptions]
+    ) -> Any: ...
+    @overload
+    async def resume(
+        self,
+        pending: "PendingCall",
+        answers: Mapping[str, object],
+        *,
+        returns: TypeForm[T],
+        **options: Unpack[CallOptions],
+    ) -> T: ...
+    async def resume(
+        self,
+        pending: "PendingCall",
+        answers: Mapping[str, object],
+        *,
+        returns: Any = UNSET,
+        **options: Any,
+    ) -> Any:
+        """Finish a call that raised `InputRequired`. An answer is what the callback would return."""
+        if unknown := answers.keys() - pending.input_requests.keys():
+            raise ValueError(
+                f"The server did not ask {sorted(unknown)}: use the keys of .questions."
+            )
+        if pending.task_id is None:
+            request = self._request(
+                pending.method, pending.params, returns, options, pending.idempotent
+            )
+        else:
+            request = self._task_request("tasks/get", pending.task_id, options)
+        call = request.call
+        call.resumed, call.answers, call.await_task = (
+            pending,
+            answers,
+            bool(pending.task_id) or None,
+        )
+        call.unwrap, call.mirror, call.exposure = pending.unwrap, pending.mirror, 1
+        result = (await self._run(request)).result
+        decode = {"resources/read": decoding.resource, "prompts/get": decoding.prompt}
+        name = pending.params.get("name") or pending.params.get("uri") or str(pending.task_id)
+        return decode.get(pending.method, decoding.tool)(call, result, returns, name)
+
+    @overload
+    async def list_tools(self, **options: Unpack[CallOptions]) -> list[models.Tool]: ...
+    @overload
+    async def list_tools(self, *, returns: TypeForm[T], **options: Unpack[CallOptions]) -> T: ...
+    async def list_tools(self, *, returns: Any = UNSET, **options: Any) -> Any:
+        """Every tool. `returns` is the type of the whole list."""
+        return await self._list(models.Tool, returns, options)
+
+    @overload
+    async def list_resources(self, **options: Unpack[CallOptions]) -> list[models.Resource]: ...
+    @overload
+    async def list_resources(
+        self, *, returns: TypeForm[T], **options: Unpack[CallOptions]
+    ) -> T: ...
+    async def list_resources(self, *, returns: Any = UNSET, **options: Any) -> Any:
+        """Every resource."""
+        return await self._list(models.Resource, returns, options)
+
+    @overload
+    async def list_resource_templates(
+        self, **options: Unpack[CallOptions]
+    ) -> list[models.ResourceTemplate]: ...
+    @overload
+    async def list_resource_templates(
+        self, *, returns: TypeForm[T], **options: Unpack[CallOptions]
+    ) -> T: ...
+    async def list_resource_templates(self, *, returns: Any = UNSET, **options: Any) -> Any:
+        """Every resource template."""
+        return await self._list(models.ResourceTemplate, returns, options)
+
+    @overload
+    async def list_prompts(self, **options: Unpack[CallOptions]) -> list[models.Prompt]: ...
+    @overload
+    async def list_prompts(self, *, returns: TypeForm[T], **options: Unpack[CallOptions]) -> T: ...
+    async def list_prompts(self, *, returns: Any = UNSET, **options: Any) -> Any:
+        """Every prompt."""
+        return await self._list(models.Prompt, returns, options)
+
+    async def list_page(
+        self, of: type[M], cursor: models.Cursor | None = None, **options: Unpack[CallOptions]
+    ) -> Page[M]:
+        """One page of `Tool`, `Prompt`, `Resource` or `ResourceTemplate` entries."""
+        method = _LISTED_BY[of]
+        request = self._request(
+            method, None if cursor is None else {"cursor": cursor}, UNSET, options
+        )
+        result = (await self._run(request)).result
+        return Page(decoding.entries(request.call, result, method, of), result.get("nextCursor"))
+
+    @overload
+    async def read_resource(
+        self, uri: str, **options: Unpack[CallOptions]
+    ) -> models.ReadResourceResult: ...
+    @overload
+    async def read_resource(
+        self, uri: str, *, returns: TypeForm[T], **options: Unpack[CallOptions]
+    ) -> T: ...
+    async def read_resource(self, uri: str, *, returns: Any = UNSET, **options: Any) -> Any:
+        """Read a resource: its `.contents`, or with `returns` its text, bytes or parsed JSON."""
+        request = self._request("resources/read", {"uri": _text("uri", uri)}, returns, options)
+        return decoding.resource(request.call, (await self._run(request)).result, returns, uri)
+
+    @overload
+    async def get_prompt(
+        self, name: str, arguments: object = None, **options: Unpack[CallOptions]
+    ) -> models.GetPromptResult: ...
+    @overload
+    async def get_prompt(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        returns: TypeForm[T],
+        **options: Unpack[CallOptions],
+    ) -> T: ...
+    async def get_prompt(
+        self, name: str, arguments: object = None, *, returns: Any = UNSET, **options: Any
+    ) -> Any:
+        """Fill in a prompt. The protocol's arguments are text, so other values go as JSON text."""
+        params = {"name": _text("name", name), "arguments": _texts(arguments)}
+        request = self._request("prompts/get", params, returns, options)
+        return decoding.prompt(request.call, (await self._run(request)).result, returns, name)
+
+    @overload
+    async def complete(
+        self,
+        ref: str | models.Prompt | models.ResourceTemplate | Mapping[str, Any],
+        argument: str,
+        value: str = "",
+        *,
+        context: object = None,
+        **options: Unpack[CallOptions],
+    ) -> models.Completion: ...
+    @overload
+    async def complete(
+        self,
+        ref: str | models.Prompt | models.ResourceTemplate | Mapping[str, Any],
+        argument: str,
+        value: str = "",
+        *,
+        context: object = None,
+        returns: TypeForm[T],
+        **options: Unpack[CallOptions],
+    ) -> T: ...
+    async def complete(
+        self,
+        ref: Any,
+        argument: str,
+        value: str = "",
+        *,
+        context: object = None,
+        returns: Any = UNSET,
+        **options: Any,
+    ) -> Any:
+        """Suggestions for an argument that begins with `value`.
+
+        `ref` is a prompt or its name, or a resource template or its URI template. `context` holds
+        the arguments that are already chosen.
+        """
+        params: Json = {"ref": _reference(ref), "argument": {"name": argument, "value": value}}
+        if context:
+            params["context"] = {"arguments": _texts(context)}
+        request = self._request("completion/complete", params, returns, options)
+        found = (await self._run(request)).result.get("completion") or {}
+        completion = decoding.model(request.call, found, models.Completion)
+        if returns is UNSET:
+            return completion
+        return decoding.typed(
+            request.call, completion.values if is_list(returns) else found, returns, request.method
+        )
+
+    async def ping(self, **options: Unpack[CallOptions]) -> None:
+        """Check that the server answers."""
+        await self._run(self._request("ping", None, UNSET, options))
+
+    @overload
+    async def request(
+        self,
+        method: str,
+        params: object = None,
+        *,
+        idempotent: bool = False,
+        **options: Unpack[CallOptions],
+    ) -> dict[str, Any]: ...
+    @overload
+    async def request(
+        self,
+        method: str,
+        params: object = None,
+        *,
+        returns: TypeForm[T],
+        idempotent: bool = False,
+        **options: Unpack[CallOptions],
+    ) -> T: ...
+    async def request(
+        self,
+        method: str,
+        params: object = None,
+        *,
+        returns: Any = UNSET,
+        idempotent: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Send any request, and get its whole result."""
+        request = self._request(_method(method), _params(params), returns, options, idempotent)
+        result = (await self._run(request)).result
+        if returns is UNSET:
+            return result
+        return None if returns is None else decoding.typed(request.call, result, returns, method)
+
+    async def notify(
+        self, method: str, params: object = None, **options: Unpack[CallOptions]
+    ) -> None:
+        """Send a notification."""
+        await self._run(
+            self._request(_method(method), _params(params), UNSET, options, kind="notification")
+        )
+
+    def listen(
+        self,
+        *,
+        tools: bool = False,
+        prompts: bool = False,
+        resources: bool = False,
+        uris: Iterable[str] = (),
+    ) -> "Subscription":
+        """Changes to the chosen lists and to the resources at `uris`. By default, to every list."""
+        from .subscription import Subscription
+
+        uris = [uris] if isinstance(uris, str) else [_text("A URI", uri) for uri in uris]
+        lists = (
+            (tools, prompts, resources) if tools or prompts or resources or uris else (True,) * 3
+        )
+        keys = revisions.LIST_CHANGES.values()
+        wanted: Json = {key: True for key, chosen in zip(keys, lists, strict=True) if chosen}
+        if uris:
+            wanted["resourceSubscriptions"] = list(dict.fromkeys(uris))
+        return Subscription(self._runtime, self._options, self._send, wanted)
+
+    async def server_info(self, **options: Unpack[CallOptions]) -> models.ServerInfo:
+        """What was agreed with the server. It shakes hands if that has not happened yet."""
+        request = self._request(SERVER_INFO, None, UNSET, options, True)
+        return decoding.model(request.call, (await self._run(request)).result, models.ServerInfo)
+
+    async def end_session(self) -> None:
+        """End this view's session once its calls finish. The next call begins a new one."""
+        await self._run(self._request(END_SESSION, None, UNSET, {}, True))
+
+    def _run(self, request: Request) -> Awaitable[Response]:
+        return request.call.run(self._send, request)
+
+    def _request(
+        self,
+        method: str,
+        params: Json | None,
+        returns: Any,
+        given: Mapping[str, Any],
+        idempotent: bool = False,
+        kind: Kind = "request",
+    ) -> Request:
+        if returns is not UNSET:
+            decoding.check_type(returns)
+        options = self._options
+        timeout = options.timeout
+        for name, value in given.items():
+            if name not in CallOptions.__optional_keys__:
+                refuse_unknown(name, CallOptions.__optional_keys__)
+            if value is None:
+                continue
+            if name == "timeout":
+                timeout = checks.seconds(name, value)
+            elif name == "meta":
+                params = jsonrpc.with_meta(params, _object("meta", value))
+            else:
+                options = options.changed({name: value})
+        safe = idempotent is True or method in revisions.SAFE
+        return Request(
+            method, params, options.headers, Call(self._runtime, options, timeout), safe, kind
+        )
+
+    def _tool_request(
+        self, name: str, arguments: object, returns: Any, options: dict[str, Any]
+    ) -> Request:
+        params = {"name": _text("name", name), "arguments": _object("arguments", arguments)}
+        if not options:
+            return self._request("tools/call", params, returns, options)
+        unwrap, mirror = options.pop("unwrap", None), options.pop("mirror", None)
+        idempotent = options.pop("idempotent", False)
+        request = self._request("tools/call", params, returns, options, idempotent)
+        request.call.unwrap = unwrap
+        if mirror:
+            request.call.mirror = {key: Header(header).name for key, header in mirror.items()}
+        return request
+
+    def _task_request(self, method: str, id: str, options: Mapping[str, Any]) -> Request:
+        request = self._request(method, {"taskId": id}, UNSET, options, True)
+        request.call.task_id = id
+        return request
+
+    async def _list(self, of: type[M], returns: Any, options: Mapping[str, Any]) -> Any:
+        method = _LISTED_BY[of]
+        request = self._request(method, None, returns, options)
+        request.call.all_pages = True
+        result = (await self._run(request)).result
+        if returns is UNSET:
+            return decoding.entries(request.call, result, method, of)
+        return decoding.typed(request.call, result.get(revisions.LISTS[method][0]), returns, method)
+
+
+def _text(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be text, not {type(value).__name__}.")
+    return value
+
+
+def _method(method: str) -> str:
+    if not is_token(_text("method", method).replace("/", "")):
+        raise ValueError(f"{method!r} is not a method's name.")
+    return method
+
+
+def _object(what: str, value: object) -> Json:
+    try:
+        data = {} if value is None else dump(value)
+    except RecursionError:
+        raise ValueError(f"{what} holds itself, or is nested too deeply.") from None
+    if data.__class__ is not dict:
+        raise TypeError(
+            f"{what} must be a mapping or have fields, not be a {type(value).__name__}."
+        )
+    return data
+
+
+def _params(value: object) -> Json | None:
+    params = None if value is None else _object("params", value)
+    if params and "_meta" in params:
+        return {**params, "_meta": _object("_meta", params["_meta"])}
+    return params
+
+
+def _texts(arguments: object) -> dict[str, str]:
+    given = _object("arguments", arguments).items()
+    return {k: v if isinstance(v, str) else jsonrpc.to_text(v) for k, v in given if v is not None}
+
+
+def _reference(ref: Any) -> Json:
+    if isinstance(ref, Mapping):
+        return _object("ref", ref)
+    if isinstance(ref, models.ResourceTemplate):
+        return {"type": "ref/resource", "uri": ref.uri_template}
+    if isinstance(ref, models.Prompt):
+        return {"type": "ref/prompt", "name": ref.name}
+    if "{" in _text("ref", ref) or "://" in ref:
+        return {"type": "ref/resource", "uri": ref}
+    return {"type": "ref/prompt", "name": ref}

@@ -1,0 +1,119 @@
+"""The dependency-injection container that composes a client, and `connect`."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator
+from typing import Any, Unpack
+
+from dependency_injector import containers, providers
+
+from .client import Client
+from .clock import Clock
+from .handlers.auth import AuthHandler
+from .handlers.cache import CacheHandler
+from .handlers.envelope import EnvelopeHandler
+from .handlers.identity import IdentityHandler
+from .handlers.mirror import MirrorHandler
+from .handlers.paging import PagingHandler
+from .handlers.retry import RetryHandler
+from .handlers.rounds import RoundsHandler
+from .handlers.session import SessionHandler
+from .handlers.sse import SseHandler
+from .handlers.tasks import TasksHandler
+from .handlers.tracing import TracingHandler
+from .pipeline import Next
+from .runtime import Runtime
+from .settings import ConnectSettings, Settings
+from .transport import AiohttpTransport
+
+
+class _Lifespan(providers.Resource):  # type: ignore[type-arg]
+    """Closes the client on `shutdown_resources()`, and reopens it on `init_resources()`.
+
+    An ordinary async resource would turn everything that depends on it into an awaitable. This
+    one gives a plain list, which the runtime joins, and is async only to start and stop.
+    """
+
+    def is_async_mode_enabled(self) -> bool:
+        return True
+
+    def init(self) -> Awaitable[None]:
+        for runtime in self():
+            runtime.reopen()
+        return _Done()
+
+    def shutdown(self) -> Awaitable[Any]:
+        closing = [runtime.aclose() for runtime in self()]
+        return asyncio.gather(*closing) if closing else _Done()
+
+
+class _Done:
+    def __await__(self) -> Iterator[Any]:
+        return iter(())
+
+
+def _runtime(settings: Settings, clock: Clock, lifespan: list[Runtime]) -> Runtime:
+    lifespan.append(Runtime(settings, clock))
+    return lifespan[-1]
+
+
+def _transport(settings: Settings) -> Next:
+    return settings.transport or AiohttpTransport(settings)
+
+
+class Container(containers.DeclarativeContainer):
+    """Composes one client. Override any provider before the first use of `client`."""
+
+    config = providers.Configuration()
+    settings: providers.Provider[Settings] = providers.Singleton(Settings.from_mapping, config)
+    credentials: providers.Provider[Any] = providers.Callable(getattr, settings, "auth")
+    clock: providers.Provider[Clock] = providers.Callable(getattr, settings, "clock")
+    lifespan = _Lifespan(list)
+    runtime = providers.Singleton(_runtime, settings, clock, lifespan)
+
+    identity = providers.Singleton(IdentityHandler, runtime)
+    tracing = providers.Singleton(TracingHandler, settings)
+    paging = providers.Singleton(PagingHandler)
+    mirror = providers.Singleton(MirrorHandler)
+    cache = providers.Singleton(CacheHandler, runtime)
+    tasks = providers.Singleton(TasksHandler)
+    rounds = providers.Singleton(RoundsHandler)
+    envelope = providers.Singleton(EnvelopeHandler)
+    session = providers.Singleton(SessionHandler)
+    sse = providers.Singleton(SseHandler)
+    auth = providers.Singleton(AuthHandler)
+    retry = providers.Singleton(RetryHandler)
+    call_handlers: providers.Provider[Any] = providers.Callable(getattr, settings, "call_handlers")
+    attempt_handlers: providers.Provider[Any] = providers.Callable(
+        getattr, settings, "attempt_handlers"
+    )
+
+    handlers = providers.List(
+        call_handlers,
+        identity,
+        tracing,
+        paging,
+        mirror,
+        cache,
+        tasks,
+        rounds,
+        envelope,
+        session,
+        sse,
+        auth,
+        retry,
+        attempt_handlers,
+    )
+    transport: providers.Provider[Next] = providers.Singleton(_transport, settings)
+    client: providers.Provider[Client] = providers.Singleton(
+        Client, runtime, credentials, handlers, transport
+    )
+
+
+def connect(url: str, **settings: Unpack[ConnectSettings]) -> Client:
+    """A client for the server at `url`. It does no I/O until the first call.
+
+    Close it with `async with` or `aclose()`. `docs/settings.md` lists the settings.
+    """
+    container = Container()
+    container.settings.override(providers.Object(Settings.from_mapping({"url": url, **settings})))
+    return container.client()

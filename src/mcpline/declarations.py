@@ -1,0 +1,177 @@
+"""What `@tool`, `@resource` and `@prompt` record about a method."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from .protocol import fields
+from .protocol.dumping import fields_dumper
+from .protocol.jsonrpc import Json
+from .protocol.markers import UNSET
+
+Kind = Literal["tool", "resource", "prompt"]
+
+
+class Declaration:
+    """One declared method. Its annotations are read on first use, when forward names exist."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        name: str | None,
+        function: Callable[..., Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        self.kind, self.function = kind, function
+        self.name: str = function.__name__ if name is None else name
+        self.idempotent: bool = options.get("idempotent", False)
+        self.unwrap: bool | None = options.get("unwrap")
+        self.timeout: float | None = options.get("timeout")
+        #: Names that the annotations may use besides those of the function's module.
+        self.scope: Mapping[str, Any] = {}
+        self._check_shape()
+        if kind == "resource":
+            self._check_template()
+
+    @functools.cached_property
+    def _hints(self) -> dict[str, Any]:
+        return fields.resolve_hints(self.function, self.scope)
+
+    @functools.cached_property
+    def parameters(self) -> tuple[fields.Field, ...]:
+        """The parameters after `self`."""
+        return fields.parameters_of(self.function, self._hints, skip=1)
+
+    @functools.cached_property
+    def returns(self) -> Any:
+        """The declared result type, or `UNSET` for the raw result if there is none."""
+        return self._hints.get("return", UNSET)
+
+    @functools.cached_property
+    def options(self) -> dict[str, Any]:
+        """The keywords for the client's method."""
+        mirror = {each.wire: each.header for each in self.parameters if each.header}
+        given = {"timeout": self.timeout}
+        if self.kind == "tool":
+            given |= {
+                "idempotent": self.idempotent or None,
+                "unwrap": self.unwrap,
+                "mirror": mirror or None,
+            }  # type: ignore[dict-item]
+        return {"returns": self.returns} | {k: v for k, v in given.items() if v is not None}
+
+    @functools.cached_property
+    def arguments(self) -> Callable[..., Json]:
+        """A function of the method's own parameters that gives the arguments on the wire."""
+        # Python binds arguments many times faster than `inspect` does, and words the errors best.
+        signature = inspect.signature(self.function)
+        own = list(signature.parameters.values())[1:]
+        bare = [each.replace(annotation=each.empty, default=each.empty) for each in own]
+        prefix = "_" * (1 + max(map(len, signature.parameters)))  # no parameter has this name
+        scope: dict[str, Any] = {prefix: fields_dumper(self.parameters)}
+        names = "".join(f"{each.name}," for each in own)
+        exec(f"def bind{inspect.Signature(bare)}: return {prefix}(({names}))", scope)
+        bind, original = scope["bind"], inspect.unwrap(self.function)
+        bind.__defaults__, bind.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+        bind.__qualname__ = self.function.__qualname__
+        return bind  # type: ignore[no-any-return]
+
+    def uri(self, arguments: Json) -> str:
+        """A resource's URI template, filled in."""
+        values = {name: _uri_value(value) for name, value in arguments.items()}
+        for name in self._path_variables:
+            if values.get(name) is None:
+                raise ValueError(f"{self.function.__qualname__} needs a value for {name}.")
+        return self._template.expand(values)  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def _template(self) -> Any:
+        import uritemplate
+
+        return uritemplate.URITemplate(self.name)
+
+    @functools.cached_property
+    def _path_variables(self) -> list[str]:
+        """The variables without which the URI would name another resource."""
+        plain = "".join(re.findall(r"\{[^?&#;/.][^}]*\}", self.name))
+        return list(type(self._template)(plain).variable_names)
+
+    def _check_shape(self) -> None:
+        where = getattr(self.function, "__qualname__", repr(self.function))
+        if not inspect.iscoroutinefunction(self.function):
+            raise TypeError(f"{where} must be an `async def` method to be a @{self.kind}.")
+        code = inspect.unwrap(self.function).__code__
+        if not code.co_argcount:
+            raise TypeError(f"{where} must take `self`.")
+        if code.co_flags & inspect.CO_VARARGS:
+            raise TypeError(f"{where} cannot take *args: arguments on the wire have names.")
+        if not isinstance(self.name, str) or not self.name:
+            raise TypeError(f"The @{self.kind} name of {where} must be text.")
+
+    def _check_template(self) -> None:
+        where, variables = self.function.__qualname__, set(self._template.variable_names)
+        if re.search("[{}]", re.sub(r"\{[^{}]+\}", "", self.name)):
+            raise TypeError(f"The URI template of {where} has a stray brace: {self.name}")
+        names = _wire_names(self.function)
+        if missing := variables - names:
+            raise TypeError(f"{where} has no parameter for {{{min(missing)}}} in {self.name}")
+        if unused := names - variables:
+            raise TypeError(f"The parameter {min(unused)} of {where} is not in {self.name}")
+
+
+def _wire_names(function: Callable[..., Any]) -> set[str]:
+    """The parameters' names on the wire, while names in the annotations may still be undefined."""
+    scope: dict[str, Any] = {}
+    while True:
+        try:
+            hints = fields.resolve_hints(function, scope)
+            break
+        except fields.UnknownName as unknown:
+            if unknown.name in scope or not unknown.name:
+                raise
+            scope[unknown.name] = _Later
+    code = inspect.unwrap(function).__code__
+    names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    return {fields.make_field(name, hints.get(name, Any)).wire for name in names}
+
+
+class _LaterType(type):
+    def __getattr__(cls, name: str) -> "_LaterType":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return cls
+
+    def __getitem__(cls, item: object) -> "_LaterType":
+        return cls
+
+
+class _Later(metaclass=_LaterType):
+    """Stands in for a class that is defined further down."""
+
+
+def _uri_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_uri_value(each) for each in value]
+    if isinstance(value, bool | int | float):
+        return str(value).lower()
+    return value
+
+
+def declarations(cls: type) -> dict[str, Declaration]:
+    """The declared methods of a `TypedClient` subclass, inherited ones too, by method name."""
+    found: dict[str, Declaration] = {}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            if declaration := declaration_of(member):
+                found[name] = declaration
+            elif not callable(member):  # an override that is a method usually calls super()
+                found.pop(name, None)
+    return found
+
+
+def declaration_of(method: object) -> Declaration | None:
+    """What a method declares, if it is a declared one."""
+    declaration = getattr(method, "__mcpline__", None)
+    return declaration if isinstance(declaration, Declaration) else None

@@ -1,0 +1,172 @@
+"""Puts each request in a session of its identity, and recovers when the server has lost it."""
+
+import asyncio
+import contextvars
+import copy
+import functools
+import logging
+from typing import Final
+
+from ..errors import McpError
+from ..pipeline import END_SESSION, SERVER_INFO, Next, Request, Response
+from ..protocol import jsonrpc
+from ..protocol.jsonrpc import Json
+from ..protocol.revisions import LEGACY, META_SERVER_INFO, MODERN
+from ..protocol.verdicts import Verdict
+from ..replies import result_of
+from ..sessions import listening
+from ..sessions.handshake import Handshake
+from ..sessions.negotiation import Negotiation, set_log_level
+from ..sessions.session import Session
+
+logger = logging.getLogger("mcpline")
+_TASKS: Final = frozenset({"tasks/get", "tasks/update", "tasks/cancel"})
+_SPECIAL: Final = frozenset({SERVER_INFO, END_SESSION, "subscriptions/listen"})
+
+
+class SessionHandler:
+    """Finds the generation, shakes hands on first need, and adds headers and `_meta`."""
+
+    def __init__(self) -> None:
+        #: The revision that the last probe found, which spares a new identity its own probe.
+        self._found: str | None = None
+
+    async def __call__(self, request: Request, call_next: Next) -> Response:
+        if request.method in _SPECIAL and (own := await self._answer(request, call_next)):
+            return own
+        call, resent = request.call, False
+        while True:
+            session = call.identity.sessions.get(call.options.profile)
+            if session is None or session.suspect:
+                session = await self._session(request, call_next)
+            if session.modern:
+                response = await call_next(session.stamp(request))
+            elif request.method == "subscriptions/listen":  # rolled back since `_answer` looked
+                return Response(message=jsonrpc.result(request.id, {}))
+            else:
+                response = await self._send_legacy(session, request)
+            message = response.message
+            if response.status < 300 and (message is None or not message.get("error")):
+                return response
+            if not await self._recover(session, request, response, call_next, resent=resent):
+                return response
+            resent = True
+
+    async def _send_legacy(self, session: Session, request: Request) -> Response:
+        call, exposure = request.call, request.call.exposure
+        if request.method in _TASKS and call.task_id is not None:
+            raise McpError(
+                f"Tasks need a server of {MODERN}, and this one speaks {session.version}."
+            )
+        session.calls[call] = None if session.events is None else contextvars.copy_context()
+        try:
+            if call.options.log_level is not None and call.options.log_level != session.log_level:
+                await set_log_level(session, request)
+            return await session.send(session.stamp(request))
+        except asyncio.CancelledError:
+            if request.id is not None and call.exposure > exposure:
+                params = {"requestId": request.id, "reason": "The client stopped waiting."}
+                session.errand("notifications/cancelled", params, "notification")
+            raise
+        finally:
+            session.leave(call)
+
+    async def _recover(
+        self, session: Session, request: Request, response: Response, send: Next, *, resent: bool
+    ) -> bool:
+        """Act on what a failure says of the session. True if the request may be sent again."""
+        call, verdict = request.call, session.judge(response, request)
+        if verdict is Verdict.OWN:
+            return False
+        if verdict is Verdict.UNCLEAR:
+            session.suspect = True
+            return False
+        if call.identity.sessions.get(call.options.profile) is session:
+            self._found = None
+            logger.warning(
+                "Starting afresh with %s, which answered %r with HTTP %d",
+                call.runtime.address,
+                request.label,
+                response.status,
+            )
+        session.retire(lost=verdict is Verdict.REFUSED)
+        if verdict is Verdict.DOUBT:
+            return False
+        if verdict is Verdict.REFUSED_IF_CHANGED:
+            try:
+                if resent or (await self._session(request, send)).version == session.version:
+                    return False
+            except McpError:
+                return False
+        call.refused(response)
+        return not resent
+
+    async def _session(self, request: Request, send: Next) -> Session:
+        call = request.call
+        identity, profile = call.identity, call.options.profile
+        while (session := identity.sessions.get(profile)) is None or session.suspect:
+            if (call.settings.protocol_version or self._found) == MODERN and session is None:
+                identity.sessions[profile] = Session(request, send, MODERN)
+                continue
+            # A short deadline must still leave time for `initialize` after a silent probe.
+            patience = min(call.settings.probe_timeout, call.remaining() / 2)
+            negotiate = functools.partial(self._negotiate, send=send, patience=patience)
+            await (identity.handshakes.get(profile) or Handshake(request, negotiate)).wait(call)
+        return session
+
+    async def _negotiate(self, opener: Request, *, send: Next, patience: float) -> Session:
+        negotiation = Negotiation(opener, send)
+        if suspect := opener.call.identity.sessions.get(opener.call.options.profile):
+            if await negotiation.is_alive(suspect, patience):
+                suspect.suspect = False
+                if (
+                    suspect.events is not None
+                    and suspect.events.connections
+                    and any(opener.call.options.profile)
+                ):
+                    suspect.events.start()
+                return suspect
+            logger.warning(
+                "Starting afresh with %s, whose session is gone", opener.call.runtime.address
+            )
+            suspect.retire()
+            self._found = None
+        session = await negotiation.open(patience=patience, expect_legacy=self._found in LEGACY)
+        if negotiation.conclusive:
+            self._found = session.version
+        return session
+
+    async def _answer(self, request: Request, send: Next) -> Response | None:
+        """Answer a request that does not go to the server as it is."""
+        if request.method == END_SESSION:
+            sessions = list(request.call.identity.sessions.values())
+            if ending := [task for each in sessions if (task := each.retire())]:
+                await asyncio.wait(ending, timeout=request.call.settings.close_timeout)
+            return Response(message=jsonrpc.result(request.id, {}))
+        while not (session := await self._session(request, send)).modern:
+            if request.method == SERVER_INFO:
+                break
+            if response := await listening.listen(request, functools.partial(self, call_next=send)):
+                return response
+        if request.method != SERVER_INFO:
+            return None
+        if session.greeting is None:
+            ping = Request("ping", None, request.headers, request.call, True, id=request.id)
+            greeting = result_of(await self(ping, send), ping)
+            session = request.call.session or session
+            session.greeting = greeting if session.modern else session.greeting
+        return Response(message=jsonrpc.result(request.id, _describe(session)))
+
+
+def _describe(session: Session) -> Json:
+    greeting = copy.deepcopy(session.greeting or {})
+    meta = greeting.get("_meta")
+    named = meta.get(META_SERVER_INFO) if isinstance(meta, dict) else None
+    capabilities = greeting.get("capabilities")
+    return {
+        "protocolVersion": session.version,
+        "sessionId": session.id,
+        "server": named or greeting.get("serverInfo"),
+        "capabilities": capabilities if isinstance(capabilities, dict) else None,
+        "instructions": greeting.get("instructions"),
+    }

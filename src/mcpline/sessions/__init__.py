@@ -1,0 +1,1 @@
+"""What the session handler keeps and does for each identity."""

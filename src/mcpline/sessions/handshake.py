@@ -1,0 +1,66 @@
+"""One negotiation, shared by every call of an identity that needs it."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable
+from typing import Final
+
+from ..call import Call
+from ..errors import CallTimeout, McpError
+from ..pipeline import Request
+from .session import Session
+
+# Under steady traffic a handshake always has a waiter, so one that hangs needs its own end.
+_PATIENCE: Final = 10.0
+
+
+class Handshake:
+    """Runs in a task of its own, so that no single caller's cancellation ends it."""
+
+    def __init__(self, opener: Request, negotiate: Callable[[Request], Awaitable[Session]]) -> None:
+        first = opener.call
+        timeout = max(first.remaining(), min(first.settings.timeout, _PATIENCE))
+        self._call = first.detached(timeout, interactive=first.interactive)
+        self._waiters = 0
+        request = Request("the handshake", None, opener.headers, self._call)
+        self._task = first.spawn(self._run(negotiate, request))
+        first.identity.handshakes[first.options.profile] = self
+
+    async def wait(self, call: Call) -> None:
+        """Return once the identity has a session, or the handshake has run out of time."""
+        self._waiters += 1
+        try:
+            with call.watching(self._call):
+                await asyncio.wait([self._task])
+        finally:
+            self._waiters -= 1
+            if not self._waiters and not self._task.done():
+                self._withdraw()
+                self._task.cancel()
+        if self._task.cancelled():
+            self._withdraw()
+            raise McpError("The handshake was cancelled.")
+        failure = self._task.result()
+        if isinstance(failure, McpError):
+            # Each caller gets an error of its own, since the error describes that caller's call.
+            raise copy.copy(failure) from failure.__cause__
+        if failure is not None:
+            raise failure
+
+    async def _run(
+        self, negotiate: Callable[[Request], Awaitable[Session]], request: Request
+    ) -> Exception | None:
+        call = self._call
+        try:
+            call.identity.sessions[call.options.profile] = await call.run(negotiate, request)
+        except Exception as failure:
+            timed_out = isinstance(failure, CallTimeout) and call.interruption is not None
+            return None if timed_out else failure
+        finally:
+            self._withdraw()
+        return None
+
+    def _withdraw(self) -> None:
+        handshakes, profile = self._call.identity.handshakes, self._call.options.profile
+        if handshakes.get(profile) is self:
+            del handshakes[profile]
