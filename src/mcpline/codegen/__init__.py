@@ -1,6 +1,7 @@
 """Generates a typed SDK from what a server lists, and checks any SDK against it."""
 
 from .catalogue import Catalogue
+from .contract import check, verify
 from .generator import Generated, generate, method_source
 from .report import DriftError, Finding, Report
 
@@ -10,6 +11,8 @@ __all__ = [
     "Finding",
     "Generated",
     "Report",
+    "check",
     "generate",
     "method_source",
+    "verify",
 ]

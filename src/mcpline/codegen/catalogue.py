@@ -2,19 +2,18 @@
 
 import json
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
+from typing import Any, Final, Self, TypeVar
 
+from ..client import Client
 from ..errors import RpcError
 from ..protocol.dumping import dump
 from ..protocol.jsonrpc import METHOD_NOT_FOUND, Json
 from ..protocol.loading import load
 from ..protocol.misfit import Misfit
 from ..protocol.models import Implementation, Model, Prompt, Resource, ResourceTemplate, Tool
-
-if TYPE_CHECKING:
-    from ..client import Client
+from ..protocol.tolerant import load_entries
 
 M = TypeVar("M", bound=Model)
 
@@ -60,26 +59,31 @@ class Catalogue:
         raise ValueError(f"{path} cannot be read as a catalogue: {cause}")
 
     @classmethod
-    async def fetch(cls, client: "Client") -> Self:
+    async def fetch(cls, client: Client) -> Self:
         """Ask a server for everything that it lists. Raises `McpError`."""
         info = await client.server_info()
 
-        async def listed(capability: str, ask: Callable[[], Awaitable[Sequence[Model]]]) -> Any:
+        async def listed(
+            capability: str, ask: Callable[..., Awaitable[Any]], model: type[M]
+        ) -> Any:
             try:
-                return dump(await ask())
+                entries = await ask(returns=list[Any], cache=False)
             except RpcError as error:
                 # Servers list what they do not announce, and refuse it with any code at all.
                 if error.code != METHOD_NOT_FOUND and capability in info.capabilities:
                     raise
                 return []
+            return load_entries(lambda each: _entry(model, each) and each, capability, entries)
 
         return cls(
             {
                 "server": dump(info.server),
-                "tools": await listed("tools", client.list_tools),
-                "prompts": await listed("prompts", client.list_prompts),
-                "resources": await listed("resources", client.list_resources),
-                "resourceTemplates": await listed("resources", client.list_resource_templates),
+                "tools": await listed("tools", client.list_tools, Tool),
+                "prompts": await listed("prompts", client.list_prompts, Prompt),
+                "resources": await listed("resources", client.list_resources, Resource),
+                "resourceTemplates": await listed(
+                    "resources", client.list_resource_templates, ResourceTemplate
+                ),
             }
         )
 
@@ -89,16 +93,18 @@ class Catalogue:
 
     def _entries(self, key: str, model: type[M]) -> list[M]:
         entries = self._document.get(key)
-        if isinstance(entries, list) and model is Tool:
-            entries = list(map(_without_odd_schema, entries))
+        if not isinstance(entries, list | None):
+            raise Misfit.expected("an array", entries).under(key)
+        found: list[M] = []
         try:
-            return [] if entries is None else load(entries, list[model])  # type: ignore[valid-type]
+            found.extend(_entry(model, each) for each in entries or ())
         except Misfit as misfit:
-            raise misfit.under(key) from None
+            raise misfit.under(len(found)).under(key) from None
+        return found
 
 
-def _without_odd_schema(tool: Any) -> Any:
-    """A tool whose input schema is not an object, such as `true`, is still a tool."""
-    if isinstance(tool, dict) and not isinstance(tool.get("inputSchema"), dict):
-        return tool | {"inputSchema": None}
-    return tool
+def _entry(model: type[M], entry: Any) -> M:
+    # A tool whose input schema is not an object, such as `true`, is still a tool.
+    if model is Tool and isinstance(entry, dict) and not isinstance(entry.get("inputSchema"), dict):
+        entry = entry | {"inputSchema": None}
+    return load(entry, model)

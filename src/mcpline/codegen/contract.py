@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from ..declarations import Declaration, declarations
 from ..protocol import fields, results
+from ..protocol.markers import UNSET
 from ..protocol.misfit import Misfit
 from ..protocol.models import CallToolResult, Prompt, Tool
 from ..typed import TypedClient
@@ -86,8 +87,7 @@ class _Checker:
     def _tool(self, declared: Declaration, tool: Tool) -> Iterator[Difference]:
         signature = signature_of(tool)
         ours, theirs = self._sent.fill(Record(), declared.parameters), signature.arguments
-        names_none = theirs.rest is not None and theirs.is_open and not theirs.properties
-        taken = Mapping(theirs.rest or ANY) if names_none else theirs
+        taken = Mapping(theirs.rest or ANY) if theirs.is_open and not theirs.properties else theirs
         yield from _placed("argument", self._sending.between(ours, taken))
         yield from _placed("result", self._result(declared, signature))
         hints = tool.annotations
@@ -103,7 +103,7 @@ class _Checker:
 
     def _result(self, declared: Declaration, signature: Signature) -> list[Difference]:
         hint, unwrap = declared.returns, declared.unwrap
-        if fields.unwrap(hint)[0] in (types.NoneType, CallToolResult):
+        if hint in (UNSET, types.NoneType, CallToolResult):
             return []
         if signature.result is None:
             if unwrap is not None:
@@ -123,14 +123,22 @@ class _Checker:
                     True, "the SDK unwraps this key, which the server may not give", ("result",)
                 )
             ]
-        if inner and unwrap is None:
-            # A Python server that wraps a value writes the bare value in the text block.
-            unwrap = results._is_wrapped({}, {"result": None}, hint)
-        if inner and unwrap:
-            return self._receiving.between(ours, inner)
-        if results._is_text(hint) and STRING not in options(signature.result):
-            return []  # it gets the text blocks
-        return self._receiving.between(ours, signature.result)
+        readings = []
+        for is_unwrapped in [unwrap] if unwrap is not None or not inner else _unwrappings(hint):
+            if is_unwrapped and inner:
+                readings.append(self._receiving.between(ours, inner))
+            elif results._is_text(hint) and STRING not in options(signature.result):
+                return []  # it gets the text blocks
+            else:
+                readings.append(self._receiving.between(ours, signature.result))
+        return min(readings, key=lambda found: sum(each.breaking for each in found))
+
+
+def _unwrappings(hint: Any) -> list[bool]:
+    """Whether a call unwraps a lone `result` key. For a mapping, the text block decides."""
+    value = {"result": 0}
+    replies = [{"content": [{"type": "text", "text": text}]} for text in ("0", '{"result": 0}')]
+    return [results._is_wrapped(reply, value, hint) for reply in replies]
 
 
 def _under_result(result: Shape, *, alone: bool) -> Shape | None:

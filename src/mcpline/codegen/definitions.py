@@ -3,7 +3,6 @@
 from collections.abc import Sequence, Set
 from typing import Final
 
-from ..protocol.headers import is_token
 from . import layout
 from .layout import INDENT, Brackets, Code
 from .naming import MEMBER_NAMES, Namespace
@@ -81,7 +80,7 @@ class Definitions:
         end: str = "",
     ) -> list[str]:
         hint, after = " | ".join(members), (default and f" = {default}") + end
-        marks = {"Header": header} if header and is_token(header) else {}
+        marks = {"Header": header} if header else {}
         line = f"{indent}{name}: {hint}{after}"
         # Only brackets give a line that is too long a place to break.
         if name != wire or not (marks or layout.fits(line)):

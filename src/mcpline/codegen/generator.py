@@ -1,13 +1,14 @@
 """From a catalogue to the source of a module."""
 
 import keyword
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from fnmatch import fnmatchcase
-from typing import Final
+from typing import Any, Final
 
 from attrs import frozen
 
 from ..protocol.models import Tool
+from ..typed import TypedClient
 from . import layout
 from .catalogue import Catalogue
 from .definitions import Definitions
@@ -34,7 +35,7 @@ _FROM_MCPLINE: Final = (
     "ReadResourceResult",
     "Unset",
 )
-_TAKEN: Final = MEMBER_NAMES | {"mcp", "connect", "with_options", "verify", "aclose"}
+_TAKEN: Final = MEMBER_NAMES | {"mcp", *dir(TypedClient)}
 
 
 @frozen
@@ -92,25 +93,28 @@ def _methods(catalogue: Catalogue, patterns: Sequence[str]) -> tuple[list[Method
             unused.pop(each, None)
         return bool(matches) or not patterns
 
-    methods = [tool_method(each) for each in catalogue.tools if is_selected(each.name)]
-    methods += [prompt_method(each) for each in catalogue.prompts if is_selected(each.name)]
+    makers: list[tuple[str, Sequence[Any], Callable[[Any], Method]]] = [
+        ("tool", catalogue.tools, tool_method),
+        ("prompt", catalogue.prompts, prompt_method),
+        ("resource", catalogue.resources + catalogue.resource_templates, resource_method),
+    ]
+    methods: dict[tuple[str, str], Method] = {}
     warnings = []
-    for resource in catalogue.resources + catalogue.resource_templates:
-        try:
-            methods += [resource_method(resource)] if is_selected(resource.name) else []
-        except ValueError as invalid:
-            warnings.append(
-                f"resource {resource.name!r} has no method ({invalid}); use mcp.read_resource()"
-            )
+    for kind, entries, make in makers:
+        for entry in sorted(entries, key=lambda each: (each.name, getattr(each, "uri", ""))):
+            if not is_selected(entry.name):
+                continue
+            try:
+                method = make(entry)
+            except ValueError as invalid:
+                problems = [f"has no method, since {invalid}; use the SDK's .mcp for it"]
+            else:
+                is_first = methods.setdefault((kind, method.target), method) is method
+                problems = method.warnings if is_first else ["is listed again; the first counts"]
+            warnings += [f"{kind} {entry.name!r} {problem}" for problem in problems]
     if unused:
         raise ValueError(f"Nothing that the server lists matches {', '.join(map(repr, unused))}.")
-    kinds = ["tool", "prompt", "resource"]
-    distinct: dict[tuple[str, str], Method] = {}
-    for each in sorted(methods, key=lambda m: (kinds.index(m.decorator), m.name, m.target)):
-        is_first = distinct.setdefault((each.decorator, each.target), each) is each
-        problems = each.warnings if is_first else ["is listed again; the first entry counts"]
-        warnings += [f"{each.decorator} {each.target!r} {problem}" for problem in problems]
-    return list(distinct.values()), warnings
+    return list(methods.values()), warnings
 
 
 def _definitions(methods: Sequence[Method], taken: Set[str]) -> Definitions:

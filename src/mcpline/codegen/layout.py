@@ -19,9 +19,13 @@ _LOOKALIKES: Final = {
     **dict.fromkeys([0x2010, 0x2011, 0x2012, 0x2013, 0x2212], "-"),
     **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " "),
     **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
-    0xD7: "x", 0x2039: "<", 0x203A: ">", 0x200D: "", 0xFE0F: "",
+    0xD7: "x",
+    0x2039: "<",
+    0x203A: ">",
+    0x200D: "",
+    0xFE0F: "",
 }
-_LIST_MARK: Final = re.compile(r" *(?:[-*] +|\d+[.)] +)?")
+_LIST_MARK: Final = re.compile(r"^ *(?:[-*] +|\d+[.)] +)?")
 
 
 class Brackets(NamedTuple):
@@ -88,8 +92,8 @@ def prose(text: str, width: int, first: str = "", hanging: str = "") -> tuple[st
         elif _width(start + paragraph) <= width:
             found.append(start + paragraph)
         else:
-            mark = _LIST_MARK.match(paragraph)
-            found += _wrapped(paragraph, width, start, hanging + " " * min(len(mark[0]), 16))  # type: ignore[index]
+            hang = len(paragraph) - len(_LIST_MARK.sub("", paragraph))
+            found += _wrapped(paragraph, width, start, hanging + " " * min(hang, 16))
     return tuple(found)
 
 
@@ -115,8 +119,9 @@ def docstring(indent: str, text: str, sections: Sequence[str] = ()) -> list[str]
 
 def _wrapped(paragraph: str, width: int, first: str, hanging: str) -> list[str]:
     found = []
-    line = first + " " * min(len(paragraph) - len(paragraph.lstrip()), 16)
-    is_empty = True
+    is_empty = not first.strip()
+    margin = " " * min(len(paragraph) - len(paragraph.lstrip()), 16)
+    line = first + margin if is_empty else first.rstrip()
     for word in paragraph.split():
         # Scripts that use no spaces break anywhere.
         step = len(word) if word.isascii() else width // 3

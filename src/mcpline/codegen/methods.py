@@ -1,5 +1,6 @@
 """The methods of an SDK: one for each tool, prompt, resource and resource template."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -15,6 +16,8 @@ from .planning import Use
 from .shapes import STRING, Array, Property, Record, Shape
 from .signatures import is_repeatable, signature_of
 
+_VARIABLE: Final = r"[\w%][\w%.-]*(?:\*|:[0-9]{1,4})?"
+_TEMPLATE: Final = re.compile(rf"(?:[^{{}}]|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*")
 _TEXT_ENDINGS: Final = ("json", "xml", "yaml", "toml", "javascript", "sql", "graphql", "csv")
 
 
@@ -31,15 +34,19 @@ class Method:
     options: list[str] = Factory(list)
     warnings: list[str] = Factory(list)
 
+    def __attrs_post_init__(self) -> None:
+        if not self.target:
+            raise ValueError("it has no name")
+
     def sent(self) -> Iterator[Use]:
         for key, each in self.arguments.properties.items():
-            yield Use(each.shape, self.name, key)
+            yield Use(each.shape, self.name, "", key)
         if self.arguments.rest:
-            yield Use(self.arguments.rest, self.name, "extra")
+            yield Use(self.arguments.rest, self.name, "", "extra")
 
     def received(self) -> Iterator[Use]:
         if isinstance(self.returns, Shape):
-            yield Use(self.returns, "", f"{self.name} result")
+            yield Use.as_result(self.returns, self.name)
 
     def source(self, name: str, types: Definitions, indent: str) -> str:
         """The declaration, as a method called `name`."""
@@ -113,7 +120,7 @@ def resource_method(resource: Resource | ResourceTemplate) -> Method:
     """Raises ValueError for an address that no declaration can hold."""
     if isinstance(resource, Resource):
         address, arguments = resource.uri, Record()
-        if URITemplate(address).variables:
+        if "{" in address or "}" in address:
             raise ValueError("its URI would be taken for a template")
     else:
         address, arguments = resource.uri_template, _variables(resource.uri_template)
@@ -123,6 +130,8 @@ def resource_method(resource: Resource | ResourceTemplate) -> Method:
 
 
 def _variables(template: str) -> Record:
+    if not _TEMPLATE.fullmatch(template):
+        raise ValueError("its URI template is not valid")
     found = {}
     for expression in URITemplate(template).variables:
         is_query = expression.original.startswith(("?", "&"))

@@ -37,6 +37,7 @@ def snake_case(text: str, fallback: str = "value") -> str:
     return name if name.isidentifier() else f"{fallback}_{name}"
 
 
+@functools.lru_cache(maxsize=4096)
 def pascal_case(text: str) -> str:
     """Such as `UserId` for `user_id`, in ASCII. It may be empty or start with a digit."""
     if not (text.isascii() and text.isalnum() and text[0].isupper() and not text.isupper()):
@@ -56,6 +57,8 @@ def class_name(*parts: str) -> str:
 
 def singular(text: str) -> str:
     """What one of a list called `text` is called."""
+    if text.lower().endswith("children"):
+        return text[:-3]
     if re.search("[^aeiou]ies$", text) and not text.lower().endswith(("series", "cookies")):
         return text[:-3] + "y"
     if re.search("(ss|x|tch|nch|sh|tus|lias)es$", text):

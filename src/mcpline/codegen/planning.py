@@ -22,11 +22,20 @@ _MAX_ROUNDS: Final = 100
 
 
 class Use(NamedTuple):
-    """A shape where a method or class uses it: `key` says for what, and `owner` says in what."""
+    """A place for a shape: under `key`, in the class `owner` if any, somewhere in `method`."""
 
     shape: Shape
+    method: str
     owner: str
     key: str
+
+    @classmethod
+    def as_result(cls, shape: Shape, method: str) -> "Use":
+        return cls(shape, method, "", f"{method} result")
+
+    def is_of_result(self, key: str) -> bool:
+        """Whether `key` was made from that of the method's result, and so names the method."""
+        return key.startswith(self.as_result(self.shape, self.method).key)
 
 
 class Plan:
@@ -49,8 +58,10 @@ class Plan:
                 doubtful += self._tell_apart(options(shape))
         #: Records that may be tried on a value that is meant for another.
         self.doubtful = self._inside(doubtful)
-        self._wishes = Counter(
-            self._wish(shape) for shape in self._first_uses if self._needs_a_name(shape)
+        self._wished = Counter(
+            wish
+            for shape in filter(self._needs_a_name, self._first_uses)
+            for wish in self._wishes(shape)
         )
         #: The name of each class, and of each choice that is defined once and used by name.
         self.names: dict[Shape, str] = {}
@@ -59,16 +70,25 @@ class Plan:
                 self.names[shape] = self.new_name(shape)
 
     def new_name(self, shape: Shape) -> str:
-        """A name that nothing has yet: the shape's own, its key's, or its owner's and its key's."""
+        """The shortest name for `shape` that nothing else has or could as well have."""
         shape = self.same[shape]
-        name = self._wish(shape)
-        is_contested = not shape.name and self._wishes[name] > self._needs_a_name(shape)
-        if is_contested or not self._names.is_free(name):
-            name = class_name(self._first_uses[shape].owner, name)
-        return self._names.claim(name)
+        wishes = self._wishes(shape)
+        for wish in wishes:
+            is_its_own = shape.name and wish == wishes[0]
+            is_uncontested = self._wished[wish] <= self._needs_a_name(shape)
+            if (is_its_own or is_uncontested) and self._names.is_free(wish):
+                return self._names.claim(wish)
+        return self._names.claim(wishes[-1])
 
-    def _wish(self, shape: Shape) -> str:
-        return class_name(shape.name or self._first_uses[shape].key)
+    def _wishes(self, shape: Shape) -> list[str]:
+        _, method, owner, key = use = self._first_uses[shape]
+        key = shape.name or key
+        if use.is_of_result(key):
+            return [class_name(key)]
+        paths = [(key,), (owner, key), (method, key), (method, owner, key)]
+        if use.is_of_result(owner):
+            paths = [(key,), (method, key), (owner, key)]
+        return list(dict.fromkeys(class_name(*path) for path in paths))
 
     def _needs_a_name(self, shape: Shape) -> bool:
         if isinstance(shape, Choice) and len(shape.values) > 1 and self._counts[shape] > 1:
@@ -84,7 +104,7 @@ class Plan:
             self._counts[shape] += 1
             if shape not in self._first_uses:
                 self._first_uses[shape] = use
-                pending += _uses_in(shape, use.owner, shape.name or use.key)
+                pending += _uses_in(shape, use)
 
     def _tell_apart(self, members: list[Shape]) -> list[Shape]:
         """Notes the tags of a union's members, and returns those that have rivals but no tag."""
@@ -97,18 +117,20 @@ class Plan:
         return inside * (len(objects) > 1 and not keys) + arrays * (len(arrays) > 1)
 
 
-def _uses_in(shape: Shape, owner: str, key: str) -> list[Use]:
+def _uses_in(shape: Shape, use: Use) -> list[Use]:
+    _, method, owner, key = use
+    key = shape.name or key
     if isinstance(shape, Record):
-        uses = [Use(each.shape, key, name) for name, each in shape.properties.items()]
-        return uses + ([Use(shape.rest, key, "extra")] if shape.rest else [])
-    if isinstance(shape, Union):
+        uses = [Use(each.shape, method, key, name) for name, each in shape.properties.items()]
+        return uses + ([Use(shape.rest, method, key, "extra")] if shape.rest else [])
+    if isinstance(shape, Union) and sum(isinstance(each, Record) for each in shape.members) > 1:
         tag = next(iter(tags(shape.members)), "")
-        several = sum(isinstance(each, Record) for each in shape.members) > 1
-        return [
-            Use(each, owner, f"{_label(each, tag, shape.members)} {key}" if several else key)
-            for each in shape.members
-        ]
-    return [Use(each, owner, singular(key)) for each in shape.parts]
+        labels = ((each, _label(each, tag, shape.members)) for each in shape.members)
+        if use.is_of_result(key):
+            return [Use(each, method, owner, f"{key} {label}") for each, label in labels]
+        return [Use(each, method, owner, f"{label} {key}") for each, label in labels]
+    key = key if isinstance(shape, Union) else singular(key)
+    return [Use(each, method, owner, key) for each in shape.parts]
 
 
 def _label(member: Shape, tag: str, members: Sequence[Shape]) -> str:

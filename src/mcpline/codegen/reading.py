@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, Final, TypeAlias
 
-from ..protocol.headers import ANNOTATION
 from ..protocol.jsonrpc import Json
 from ..protocol.markers import UNSET
 from ..protocol.misfit import Misfit
@@ -316,12 +315,11 @@ def _property(shape: Shape, required: bool, nodes: list[Json]) -> Property:
     description = _text(said.get("description")).strip()
     if said.get("default") is not None:
         notes.append(f"The server's default is {_quoted(said['default'])}.")
-    if notes and description[-1:].isalnum():
+    if notes and description and description[-1] not in ".!?:" and "\n" not in description:
         description += "."
     separator = "\n" if "\n" in description else " "
     description = separator.join(filter(None, [description, " ".join(notes)]))
-    header = _text(said.get(ANNOTATION)) or None
-    return Property(shape, required, said.get("default", UNSET), description, header)
+    return Property(shape, required, said.get("default", UNSET), description)
 
 
 def _quoted(value: object) -> str:

@@ -2,10 +2,10 @@
 
 from attrs import define, evolve
 
-from ..protocol.headers import mirrored_in
+from ..protocol.headers import PARAM_PREFIX, Mirrored, mirrored_in
 from ..protocol.models import Tool
 from .reading import read_schema
-from .shapes import ANY, NEVER, Mapping, Property, Record, Shape, options, reachable, union
+from .shapes import ANY, NEVER, Mapping, Property, Record, Shape, options, union
 
 
 @define
@@ -34,14 +34,11 @@ def signature_of(tool: Tool) -> Signature:
         problems.append("$ is one of several objects, so the method takes the keys of all")
     elif not objects:
         problems.append("$ does not describe an object, so the method takes any keywords")
+    arguments = _merged(list(map(_as_record, objects)))
     try:
-        mirrored = mirrored_in(tool.input_schema)
+        _mark_headers(arguments, mirrored_in(tool.input_schema))
     except ValueError as invalid:
-        mirrored = ()
         problems.append(f"{invalid}, so no argument becomes a header")
-    for shape in () if mirrored else reachable([taken]):
-        for each in shape.properties.values() if isinstance(shape, Record) else ():
-            each.header = None
     warnings = [f"arguments: {each}" for each in problems]
     result = None
     if tool.output_schema is not None:
@@ -50,13 +47,20 @@ def signature_of(tool: Tool) -> Signature:
     if result is NEVER:
         result = ANY
         warnings.append("result: $ allows no value, so its type is wider")
-    return Signature(_merged(list(map(_as_record, objects))), result, warnings)
+    return Signature(arguments, result, warnings)
 
 
 def is_repeatable(tool: Tool) -> bool:
     """Whether the server's hints say that running a tool twice does no more than once."""
     hints = tool.annotations
     return hints is not None and bool(hints.read_only_hint or hints.idempotent_hint)
+
+
+def _mark_headers(arguments: Record, mirrored: Mirrored) -> None:
+    # A declaration can mark parameters only. The client learns deeper ones from a listing.
+    if all(len(path) == 1 and path[0] in arguments.properties for path, _ in mirrored):
+        for (key,), header in mirrored:
+            arguments.properties[key].header = header.removeprefix(PARAM_PREFIX)
 
 
 def _as_record(shape: Record | Mapping) -> Record:
