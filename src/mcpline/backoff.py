@@ -1,6 +1,6 @@
 """The attempt budget that the retry, SSE and envelope handlers share.
 
-tenacity costs more than the rest of a call's handlers together, so it comes in only after a failure.
+tenacity costs more than all of a call's handlers, so it comes in only after a failure.
 """
 
 import logging
@@ -56,7 +56,7 @@ async def wait_to_retry(
 
 
 def delay_after(failures: int, longest: float = 30) -> float:
-    """Seconds to wait after that many failures in a row: 0.25, 0.5, 1 and so on, or up to half less."""
+    """Seconds to wait after failures in a row: 0.25, 0.5, 1 and so on, or up to half less."""
     return min(0.125 * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
 
 

@@ -201,7 +201,7 @@ class Client:
         returns: Any = UNSET,
         **options: Any,
     ) -> Any:
-        """Finish a call that raised `InputRequired`. An answer is what the callback would return."""
+        """Finish a call that raised `InputRequired`. An answer is what a callback returns."""
         if unknown := answers.keys() - pending.input_requests.keys():
             raise ValueError(
                 f"The server did not ask {sorted(unknown)}: use the keys of .questions."

@@ -1,7 +1,6 @@
 """The dependency-injection container that composes a client, and `connect`."""
 
 import asyncio
-from collections.abc import Awaitable, Iterator
 from typing import Any, Unpack
 
 from dependency_injector import containers, providers
@@ -36,19 +35,30 @@ class _Lifespan(providers.Resource):  # type: ignore[type-arg]
     def is_async_mode_enabled(self) -> bool:
         return True
 
-    def init(self) -> Awaitable[None]:
-        for runtime in self():
-            runtime.reopen()
-        return _Done()
+    def init(self) -> Any:
+        self()
+        try:
+            done = asyncio.get_running_loop().create_future()
+        except RuntimeError:  # an application may start its resources before its event loop
+            return None
+        done.set_result(None)
+        return done
 
-    def shutdown(self) -> Awaitable[Any]:
-        closing = [runtime.aclose() for runtime in self()]
-        return asyncio.gather(*closing) if closing else _Done()
+    def shutdown(self) -> Any:
+        runtimes = self() if self.initialized else []
+        super().shutdown()
+        return _close(runtimes)
 
 
-class _Done:
-    def __await__(self) -> Iterator[Any]:
-        return iter(())
+def _reopen(runtimes: list[Runtime]) -> list[Runtime]:
+    for runtime in runtimes:
+        runtime.reopen()
+    return runtimes
+
+
+async def _close(runtimes: list[Runtime]) -> None:
+    for runtime in runtimes:
+        await runtime.aclose()
 
 
 def _runtime(settings: Settings, clock: Clock, lifespan: list[Runtime]) -> Runtime:
@@ -67,7 +77,7 @@ class Container(containers.DeclarativeContainer):
     settings: providers.Provider[Settings] = providers.Singleton(Settings.from_mapping, config)
     credentials: providers.Provider[Any] = providers.Callable(getattr, settings, "auth")
     clock: providers.Provider[Clock] = providers.Callable(getattr, settings, "clock")
-    lifespan = _Lifespan(list)
+    lifespan = _Lifespan(_reopen, providers.Singleton(list))
     runtime = providers.Singleton(_runtime, settings, clock, lifespan)
 
     identity = providers.Singleton(IdentityHandler, runtime)

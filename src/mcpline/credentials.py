@@ -86,7 +86,10 @@ class AuthContext(Protocol):
 
 @runtime_checkable
 class Auth(Protocol):
-    """An authentication scheme. Both methods run in the caller's context and raise `AuthError`."""
+    """An authentication scheme. Both methods run in the caller's context and raise `AuthError`.
+
+    If it has an attribute `extensions`, the client declares those names in its capabilities.
+    """
 
     async def credential(self, context: AuthContext) -> Credential:
         """The credential for one call. It is asked once per call, so keep it quick."""
@@ -161,7 +164,7 @@ def as_auth(value: object) -> Auth | None:
     if isinstance(value, str):
         return Bearer(value)
     if value is None or (hasattr(value, "credential") and hasattr(value, "renew")):
-        return value  # type: ignore[return-value]
+        return value
     if isinstance(value, Mapping):
         from .oauth import from_config
 

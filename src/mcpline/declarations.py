@@ -53,13 +53,13 @@ class Declaration:
     def options(self) -> dict[str, Any]:
         """The keywords for the client's method."""
         mirror = {each.wire: each.header for each in self.parameters if each.header}
-        given = {"timeout": self.timeout}
+        given: dict[str, Any] = {"timeout": self.timeout}
         if self.kind == "tool":
             given |= {
                 "idempotent": self.idempotent or None,
                 "unwrap": self.unwrap,
                 "mirror": mirror or None,
-            }  # type: ignore[dict-item]
+            }
         return {"returns": self.returns} | {k: v for k, v in given.items() if v is not None}
 
     @functools.cached_property

@@ -62,7 +62,7 @@ class Options:
         return options
 
     def changed(self, changes: Mapping[str, Any]) -> "Options":
-        """A copy with `changes`. Headers add to the present ones; None removes auth or a callback."""
+        """A copy with `changes`. Headers add up, and None removes auth or a callback."""
         copy = Options()
         state = copy.__dict__ = self.__dict__.copy()
         for name, value in changes.items():

@@ -35,7 +35,7 @@ class PendingCall:
     def questions(self) -> dict[str, inputs.ElicitRequest | inputs.SamplingRequest]:
         """The questions, under the keys that `resume` wants their answers under."""
         return {
-            key: load(each.get("params") or {}, _MODELS[each["method"]])  # type: ignore[misc]
+            key: load(each.get("params") or {}, _MODELS[each["method"]])
             for key, each in self.input_requests.items()
             if each["method"] in _MODELS
         }

@@ -115,7 +115,7 @@ class Response:
     stream: Body | None = field(default=None, repr=False)
     #: The JSON-RPC reply. Once it is set, `content` holds its bytes.
     message: Json | None = field(default=None, repr=False)
-    result: Json = field(default=MappingProxyType({}), repr=False)  # type: ignore[assignment]
+    result: Json = field(default=MappingProxyType({}), repr=False)
     #: Whether it is known to prove that the server did not act.
     refused: bool = field(default=False, repr=False)
 

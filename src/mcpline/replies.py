@@ -67,7 +67,7 @@ def http_error(response: Response, request: Request) -> HttpError:
     parts = [
         f"{request.call.runtime.address} answered {request.label} with HTTP {status}{phrase}.",
         refusal_text(request, response) if 300 <= status < 400 else _ADVICE.get(status),
-        wait is not None and f"It asks for a wait of {wait:.0f} s.",
+        None if wait is None else f"It asks for a wait of {wait:.0f} s.",
         body and f"It said: {body}",
     ]
     return (AuthError if status in (401, 403) else HttpError)(

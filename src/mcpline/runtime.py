@@ -83,7 +83,7 @@ class Runtime:
             for farewell in self.farewells:
                 farewell()
             # A call that unwinds may start a cancel notice, and the end of that a DELETE.
-            while (self.calls or self._tasks) and loop.time() < give_up:
+            while (self.calls or self._tasks) and loop.time() < give_up:  # noqa: ASYNC110
                 await asyncio.sleep(0.002)
             for task in self._tasks:
                 task.cancel()

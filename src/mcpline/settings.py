@@ -87,7 +87,7 @@ def _setting(check: checks.Check, default: Any = None, *, secret: bool = False) 
         value = default if value is None else value
         return None if value is None else check(field.name, value)
 
-    converter = attrs.Converter(convert, takes_field=True)  # type: ignore[call-overload]
+    converter = attrs.Converter(convert, takes_field=True)
     return attrs.field(default=None, converter=converter, repr=not secret, metadata={"": check})
 
 

@@ -81,9 +81,10 @@ class Reader:
                 response.close()
                 return await self.read_stream(response)
             said = excerpt(response, request)
+            said = f"a body that is not JSON: {said}" if said else "no body."
             raise ProtocolError(
                 f"{request.call.runtime.address} answered {request.label} with HTTP "
-                f"{response.status} and {f'a body that is not JSON: {said}' if said else 'no body.'}"
+                f"{response.status} and {said}"
                 " Check that the URL is the server's MCP endpoint."
             ) from None
         # An error in a request's own response is its error, whatever id the server gave it.

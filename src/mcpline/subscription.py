@@ -157,7 +157,7 @@ class Subscription:
             self._put(_CHANGES[method])
 
     def _is_ours(self, uri: str, uris: list[str]) -> bool:
-        """A legacy stream serves all of a session's listeners. An update may name a sub-resource."""
+        """A legacy stream serves all of a session's listeners. An update may name a part."""
         session = self._call.session if self._call else None
         if (session is not None and session.modern) or uri in uris:
             return True

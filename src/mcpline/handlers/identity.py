@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
 from .. import checks
-from ..call import Call
 from ..credentials import Credential
 from ..errors import AuthError, McpError
 from ..identity import Identity, IdentityChanged
@@ -60,7 +59,8 @@ class IdentityHandler:
         return frozenset([pair for pair in pairs if pair[0] not in self._untracked])
 
     def _admit(self, key: Hashable, credential: Credential | None) -> Identity:
-        identity = self._recent[key] = self._draining.pop(key, None) or Identity(key, credential)
+        identity = self._draining.pop(key) if key in self._draining else Identity(key, credential)
+        self._recent[key] = identity
         identity.evicted = False
         if len(self._recent) > self._most:
             self._evict()
@@ -84,7 +84,7 @@ class IdentityHandler:
 
 async def _after_change(request: Request, changed: IdentityChanged) -> Credential:
     """The credential to begin the call again with."""
-    call: Call = request.call
+    call = request.call
     call.keep_secret(*call.identity.secrets(), *changed.credential.headers.values())
     if call.exposure > 0 and not request.safe:
         raise call.report(
@@ -94,11 +94,9 @@ async def _after_change(request: Request, changed: IdentityChanged) -> Credentia
                 status=401,
             )
         )
+    call.restarted = True
     if changed.origin is call:
-        call.restarted = True
         return changed.credential
     # Another caller met the 401 in a shared handshake, and its new token may not be this caller's.
     assert call.options.auth is not None
-    credential = await call.options.auth.credential(call)
-    call.restarted = True
-    return credential
+    return await call.options.auth.credential(call)

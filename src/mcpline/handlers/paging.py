@@ -35,7 +35,7 @@ async def all_pages(request: Request, send: Next, *, again: bool = True) -> Resp
         size += len(response.content)
         if size > settings.max_message_bytes:
             raise LimitError(
-                f"The pages of {request.method} are over {settings.max_message_bytes} bytes in all.",
+                f"The pages of {request.method} are over {settings.max_message_bytes} bytes.",
                 setting="max_message_bytes",
             )
         found = response.result.get(key)

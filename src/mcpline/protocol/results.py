@@ -30,9 +30,9 @@ def tool_value(result: Json, hint: Any, unwrap: bool | None) -> Any:
             if value.__class__ is not dict or "result" not in value:
                 raise Misfit("is missing", ("result",))
             return load(value["result"], hint)
-        if unwrap is None and _is_wrapped(result, value, hint):
+        if unwrap is None and is_wrapped(result, value, hint):
             return load(value["result"], hint)
-        if value.__class__ is str or not _is_text(hint):
+        if value.__class__ is str or not is_text(hint):
             return load(value, hint)
     blocks = load(result, CallToolResult).content
     parts = [block.resource if isinstance(block, EmbeddedResource) else block for block in blocks]
@@ -72,11 +72,11 @@ def prompt_value(result: Json, hint: Any) -> Any:
     return _from_texts(texts, hint, empty=not messages)
 
 
-def _is_text(hint: Any) -> bool:
+def is_text(hint: Any) -> bool:
     return hint is str or set(fields.members(hint)) - {types.NoneType} == {str}
 
 
-def _is_wrapped(result: Json, value: Any, hint: Any) -> bool:
+def is_wrapped(result: Json, value: Any, hint: Any) -> bool:
     if value.__class__ is not dict or len(value) != 1 or "result" not in value:
         return False
     if hint in (str, int, float, bool) or get_origin(hint) is list:
@@ -108,7 +108,7 @@ def _bytes_of(part: ImageContent | AudioContent | ResourceContents) -> bytes:
 def _from_texts(texts: list[str], hint: Any, *, empty: bool) -> Any:
     if empty and hint is not str and {types.NoneType, Any} & set(fields.members(hint)):
         return None
-    if _is_text(hint) and (texts or empty):
+    if is_text(hint) and (texts or empty):
         return "\n".join(texts)
     if len(texts) != 1:
         raise Misfit(f"expected structured content or one text block, got {len(texts)} of them")

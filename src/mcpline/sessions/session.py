@@ -34,8 +34,10 @@ def capabilities_of(call: Call, *, modern: bool) -> Json:
     if roots:
         declared["roots"] = {}
     declared.update(own)
-    if modern and call.settings.tasks:
-        declared["extensions"] = {revisions.TASKS_EXTENSION: {}, **own.get("extensions", {})}
+    names = [*getattr(call.options.auth, "extensions", ())]
+    names += [revisions.TASKS_EXTENSION] if modern and call.settings.tasks else []
+    if names:
+        declared["extensions"] = {name: {} for name in names} | own.get("extensions", {})
     return declared
 
 

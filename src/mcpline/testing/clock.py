@@ -35,11 +35,11 @@ class FakeClock(Clock):
         self._order = itertools.count()
         self._driver: asyncio.Handle | None = None
 
-    def now(self) -> float:  # type: ignore[override]
+    def now(self) -> float:
         """The seconds that have passed."""
         return self._elapsed
 
-    def time(self) -> float:  # type: ignore[override]
+    def time(self) -> float:
         """The Unix time, counted from `start`."""
         return self._start + self._elapsed
 
