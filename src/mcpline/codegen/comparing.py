@@ -126,6 +126,8 @@ class Comparison:
         match ours, theirs:
             case Record(), Record():
                 yield from self._records(ours, theirs)
+            case Record(), Mapping(implied=True):
+                yield from self._records(ours, Record())
             case Record(), Mapping() if theirs.value is ANY:
                 if ours.properties:
                     yield Difference(False, "the server does not say which keys it has")

@@ -112,7 +112,7 @@ class _Checker:
                         True, "the SDK reads structured content; the server has no output schema"
                     )
                 ]
-            if results._is_text(hint) or {Any, bytes} & set(fields.members(hint)):
+            if results.is_text(hint) or {Any, bytes} & set(fields.members(hint)):
                 return []
             return [Difference(False, "not checked, since the server has no output schema")]
         ours = self._received.shape(hint)
@@ -127,7 +127,7 @@ class _Checker:
         for is_unwrapped in [unwrap] if unwrap is not None or not inner else _unwrappings(hint):
             if is_unwrapped and inner:
                 readings.append(self._receiving.between(ours, inner))
-            elif results._is_text(hint) and STRING not in options(signature.result):
+            elif results.is_text(hint) and STRING not in options(signature.result):
                 return []  # it gets the text blocks
             else:
                 readings.append(self._receiving.between(ours, signature.result))
@@ -138,7 +138,7 @@ def _unwrappings(hint: Any) -> list[bool]:
     """Whether a call unwraps a lone `result` key. For a mapping, the text block decides."""
     value = {"result": 0}
     replies = [{"content": [{"type": "text", "text": text}]} for text in ("0", '{"result": 0}')]
-    return [results._is_wrapped(reply, value, hint) for reply in replies]
+    return [results.is_wrapped(reply, value, hint) for reply in replies]
 
 
 def _under_result(result: Shape, *, alone: bool) -> Shape | None:

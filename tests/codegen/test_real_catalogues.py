@@ -1,0 +1,71 @@
+"""The catalogues of eleven public servers."""
+
+import json
+import random
+
+import pytest
+
+from mcpline.codegen import Catalogue, check, generate
+from mcpline.declarations import declarations
+from tests.codegen.drawing import is_valid, valid_values
+from tests.codegen.support import (
+    REAL,
+    Recorder,
+    assert_passes_the_checkers,
+    imported,
+    real,
+    round_trip,
+    without_nulls,
+)
+
+
+def test_there_are_610_tools():
+    assert sum(len(real(name).tools) for name in REAL) == 610
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_every_entry_has_a_method_and_checks_clean(name):
+    catalogue = real(name)
+    module = imported(catalogue)
+    listed = [("tool", each.name) for each in catalogue.tools]
+    listed += [("prompt", each.name) for each in catalogue.prompts]
+    listed += [("resource", each.uri) for each in catalogue.resources]
+    listed += [("resource", each.uri_template) for each in catalogue.resource_templates]
+    declared = [(each.kind, each.name) for each in declarations(module.Sdk).values()]
+    assert sorted(declared) == sorted(listed)
+    report = check(module.Sdk, catalogue)
+    assert (report.breaking, report.harmless, module.warnings) == ([], [], [])
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_the_order_of_the_listing_does_not_change_the_source(name):
+    document = json.loads(real(name).to_json())
+    backwards = {k: v[::-1] if isinstance(v, list) else v for k, v in document.items()}
+    assert generate(Catalogue(backwards), "Sdk") == generate(Catalogue(document), "Sdk")
+
+
+@pytest.mark.parametrize("name", REAL)
+async def test_arguments_validate_and_results_lose_nothing(name):
+    catalogue, recorder, rng = real(name), Recorder(), random.Random(0)
+    async with recorder.connect(imported(catalogue).Sdk) as sdk:
+        for tool in catalogue.tools:
+            calls = valid_values(tool.input_schema, rng, 4, unnamed_keys=False)
+            results = valid_values(tool.output_schema or {"const": {}}, rng, 4, unnamed_keys=True)
+            assert calls and results, tool.name
+            for arguments, result in zip(calls, results, strict=False):
+                sent, decoded = await round_trip(sdk, recorder, tool.name, arguments, result)
+                assert is_valid(tool.input_schema)(sent), tool.name
+                assert without_nulls(sent) == without_nulls(arguments), tool.name
+                if tool.output_schema:
+                    wrapped = (
+                        {"result": result["result"]} if list(decoded) == ["result"] else result
+                    )
+                    assert without_nulls(decoded) == without_nulls(wrapped), tool.name
+
+
+@pytest.mark.slow
+def test_ruff_and_mypy_accept_every_sdk(tmp_path):
+    for name in REAL:
+        source = generate(real(name), "Sdk").source
+        (tmp_path / f"sdk_{name.replace('-', '_')}.py").write_text(source, encoding="utf-8")
+    assert_passes_the_checkers(tmp_path)
