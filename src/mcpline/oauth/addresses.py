@@ -6,6 +6,7 @@ from typing import Final
 import attrs
 from yarl import URL
 
+from .. import redaction
 from ..errors import AuthError
 
 _NAT64: Final = ipaddress.ip_network("64:ff9b::/96")
@@ -19,7 +20,7 @@ class Address:
     trusted: bool
 
     def __str__(self) -> str:
-        return str(self.url.with_query(None))
+        return redaction.address(self.url)
 
 
 @attrs.frozen

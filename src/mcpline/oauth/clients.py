@@ -62,8 +62,8 @@ class OAuthClient:
                 break
         if answer.status in (200, 201) and answer.error is None:
             return answer
-        sent = [secret, *map(fields.get, _SECRET_FIELDS), headers.get("Authorization", "")[6:]]
-        secrets = [text for each in sent if each for text in (each, quote(each, safe=""))]
+        sent = [secret, headers.get("Authorization"), *map(fields.get, _SECRET_FIELDS)]
+        secrets = [each for each in sent if each]
         error = http.refusal(f"{issuer.name} refused the token request", answer, secrets)
         if answer.is_outage or answer.error is None:
             raise error

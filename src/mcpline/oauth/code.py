@@ -9,9 +9,12 @@ from typing import Any, ClassVar, Final, TypeAlias
 from urllib.parse import parse_qsl
 
 import attrs
+from yarl import URL
 
+from .. import checks
 from ..errors import AuthError
-from .addresses import is_loopback, secure_url
+from . import options
+from .addresses import is_loopback
 from .browser import listening, open_browser
 from .clients import OAuthClient, TokenRefused
 from .discovery import Issuer
@@ -19,6 +22,7 @@ from .exchange import Exchange
 from .foreign import call
 from .grant import Grant
 from .http import explain, quoted
+from .options import option
 from .proofs import digest
 from .records import Registration, Tokens
 from .registration import is_reusable, register
@@ -51,14 +55,14 @@ class AuthorizationCode(Grant):
     kind: ClassVar[str] = "authorization_code"
     needs_person: ClassVar[bool] = True
 
-    client_metadata_url: str | None = None
-    client_name: str | None = None
-    redirect_uri: str = _ANY_PORT
-    redirect: Callable[[str], object] = open_browser
-    callback: Callable[[str], Awaitable[Returned] | Returned] | None = None
-    sign_in_timeout: float = 300
-    offline_access: bool = True
-    assume_pkce: bool = False
+    client_metadata_url: str | None = option(options.url)
+    client_name: str | None = option(options.name)
+    redirect_uri: str = option(options.url, _ANY_PORT)
+    redirect: Callable[[str], object] = option(checks.callback, open_browser)
+    callback: Callable[[str], Awaitable[Returned] | Returned] | None = option(checks.callback)
+    sign_in_timeout: float = option(checks.seconds, 300)
+    offline_access: bool = option(checks.flag, True)
+    assume_pkce: bool = option(checks.flag, False)
 
     async def obtain(self, exchange: Exchange) -> Tokens:
         """Have the person sign in."""
@@ -185,17 +189,16 @@ class AuthorizationCode(Grant):
         return bool(self.client_id)
 
     def _check(self) -> None:
-        url = secure_url(self.redirect_uri, "redirect_uri")
+        super()._check()
+        url = URL(self.redirect_uri)
         if self.callback is None and (url.scheme != "http" or not is_loopback(url)):
             raise ValueError("A redirect_uri other than http on loopback needs callback=.")
         if self.callback is not None and url.explicit_port == 0:
             raise ValueError("callback needs redirect_uri, the address that people come back to.")
-        if not callable(self.redirect) or not (self.callback is None or callable(self.callback)):
-            raise TypeError("redirect and callback must be functions.")
         if not is_loopback(url):
             self._require_account()
         if self.client_metadata_url is not None:
-            document = secure_url(self.client_metadata_url, "client_metadata_url")
+            document = URL(self.client_metadata_url)
             if document.scheme != "https" or document.path == "/":
                 raise ValueError("client_metadata_url must be an https URL with a path.")
         if self.private_key is not None and not (self.client_id or self.client_metadata_url):

@@ -1,12 +1,14 @@
 """Builds a grant from plain configuration, whose values may all be text."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Final, get_args
+from typing import Any, Final
 
 import attrs
 
 from ..credentials import Auth
+from . import options
 from .code import AuthorizationCode
 from .filestore import FileStore
 from .grant import Grant
@@ -35,37 +37,13 @@ def from_config(config: Mapping[str, Any]) -> Auth:
     name = str(given.pop("grant", "")).strip().lower().replace("-", "_")
     if name not in _GRANTS:
         raise ValueError(f"OAuth settings need 'grant', which is one of {', '.join(_GRANTS)}.")
-    fields = {each.name: each for each in attrs.fields(_GRANTS[name]) if each.init}
-    if unknown := [repr(key) for key in given if _FILES.get(key, key) not in fields]:
-        raise ValueError(f"The {name} grant has no setting {', '.join(unknown)}.")
-    options = {}
-    for key, value in given.items():
-        option = _FILES.get(key, key)
-        if option != key and option in given:
-            raise ValueError(f"Set {key} or {option}, not both.")
-        options[option] = _convert(key, value, fields[option].type)
-    required = (each.name for each in fields.values() if each.default is attrs.NOTHING)
-    if missing := [each for each in required if each not in options]:
-        raise ValueError(f"The {name} grant needs {', '.join(missing)}.")
-    return _GRANTS[name](**options)
-
-
-def _convert(key: str, value: Any, hint: Any) -> Any:
-    kinds = get_args(hint) or (hint,)
-    if key in _FILES:
-        return FileStore(value) if key == "token_file" else Path(value)
-    if key == "store" and value == "file":
-        return FileStore()
-    if type(value) is int and str in kinds:
-        return str(value)  # YAML reads an id of digits as a number
-    if not isinstance(value, str):
-        return value
-    text = value.strip()
-    try:
-        if bool in kinds:
-            return attrs.converters.to_bool(text)
-        return float(text) if float in kinds else text
-    except ValueError:
-        if str in kinds:
-            return text
-    raise ValueError(f"{key} must be {'true or false' if bool in kinds else 'a number'}.")
+    known = [each.name for each in attrs.fields(_GRANTS[name]) if each.init]
+    if unknown := [repr(key) for key in given if _FILES.get(key, key) not in known]:
+        raise TypeError(f"The {name} grant has no setting {', '.join(unknown)}.")
+    for key in _FILES.keys() & given.keys():
+        if _FILES[key] in given:
+            raise ValueError(f"Set {key} or {_FILES[key]}, not both.")
+        path = given.pop(key)
+        path = path if isinstance(path, os.PathLike) else Path(options.name(key, path))
+        given[_FILES[key]] = FileStore(path) if key == "token_file" else path
+    return _GRANTS[name](**given)

@@ -2,39 +2,26 @@
 
 import abc
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, Final, Literal, get_args
+from typing import ClassVar
 
 import attrs
 from yarl import URL
 
+from .. import checks
 from ..credentials import AuthContext, Challenge, Credential
 from ..errors import AuthError
-from .addresses import AddressPolicy, canonical, same_issuer, secure_url
+from . import options
+from .addresses import AddressPolicy, canonical, same_issuer
 from .clients import SECRET_METHODS, OAuthClient
 from .exchange import Exchange
 from .foreign import Secret
 from .http import quoted
 from .keeper import Keeper
 from .ledger import Ledger
+from .options import option
 from .proofs import PrivateKey, SigningKey
 from .records import Tokens
 from .stores import MemoryStore, TokenKey, TokenStore
-
-_OWN_PARAMETERS: Final = frozenset(
-    [
-        "assertion",
-        "client_id",
-        "client_secret",
-        "code_challenge",
-        "code_challenge_method",
-        "grant_type",
-        "redirect_uri",
-        "resource",
-        "response_type",
-        "scope",
-        "state",
-    ]
-)
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -47,32 +34,29 @@ class Grant(abc.ABC):
     extensions: ClassVar[tuple[str, ...]] = ()
     needs_person: ClassVar[bool] = False
 
-    issuer: str | None = None
-    trust_first_issuer: bool = False
-    client_id: str | None = None
-    client_secret: Secret | None = None
-    auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
-    private_key: PrivateKey | None = None
-    key_id: str | None = None
-    signing_algorithm: str | None = None
-    assertion_audience: str | None = None
-    scopes: str | Sequence[str] | None = None
-    resource: str | bool = True
-    extra_params: Mapping[str, str] = attrs.Factory(dict)
-    dpop: bool | None = None
-    store: TokenStore | None = None
-    account: str = ""
-    allow_private_addresses: bool = False
+    issuer: str | None = option(options.url)
+    trust_first_issuer: bool = option(checks.flag, False)
+    client_id: str | None = option(options.name)
+    client_secret: Secret | None = option(options.secret)
+    auth_method: str | None = option(checks.one_of(*SECRET_METHODS))
+    private_key: PrivateKey | None = option(options.key)
+    key_id: str | None = option(options.name)
+    signing_algorithm: str | None = option(options.name)
+    assertion_audience: str | None = option(options.name)
+    scopes: Sequence[str] | None = option(options.scopes)
+    resource: str | bool = option(options.resource, True)
+    extra_params: Mapping[str, str] = option(options.params, {})
+    dpop: bool | None = option(checks.flag)
+    store: TokenStore | None = option(options.store)
+    account: str = option(options.name, "")
+    allow_private_addresses: bool = option(checks.flag, False)
 
     client: OAuthClient = attrs.field(init=False)
-    configured_scopes: tuple[str, ...] = attrs.field(init=False)
     _store: TokenStore = attrs.field(init=False)
     _bound_to: str | None = attrs.field(init=False)
     _keepers: dict[str, Keeper] = attrs.field(init=False, factory=dict)
 
     def __attrs_post_init__(self) -> None:
-        self._check_types()
-        self._check_client()
         self._check()
         key = None
         if self.private_key is not None:
@@ -80,8 +64,6 @@ class Grant(abc.ABC):
         self.client = OAuthClient(
             self.client_id, self.client_secret, self.auth_method, key, self.assertion_audience
         )
-        scopes = self.scopes if isinstance(self.scopes, str) else " ".join(self.scopes or ())
-        self.configured_scopes = tuple(scopes.split())
         self._store = MemoryStore() if self.store is None else self.store
         self._bound_to = self.issuer
 
@@ -147,7 +129,7 @@ class Grant(abc.ABC):
         if self._bound_to and not same_issuer(tokens.issuer, self._bound_to):
             return False
         self.bind(tokens.issuer)
-        has_scopes = set(self.configured_scopes) <= set(tokens.scopes)
+        has_scopes = set(self.scopes or ()) <= set(tokens.scopes)
         return has_scopes and (not self.dpop or tokens.token_type == "DPoP")
 
     @property
@@ -170,36 +152,12 @@ class Grant(abc.ABC):
         self._keepers[url] = Keeper(self, URL(url), self._ledger(url), context.clock)
         return self._keepers[url]
 
-    @abc.abstractmethod
     def _check(self) -> None:
-        """Raise ValueError if the grant's own options do not go together."""
-
-    def _check_types(self) -> None:
-        for field in attrs.fields(type(self)):
-            kinds = get_args(field.type) or (field.type,)
-            is_plain = field.init and set(kinds) <= {str, bool, int, float, type(None)}
-            value = getattr(self, field.name, None)
-            if is_plain and not isinstance(value, (*kinds, int) if float in kinds else kinds):
-                raise TypeError(
-                    f"{field.name} must be {kinds[0].__name__}, not {type(value).__name__}."
-                )
-        if self.store is not None and not isinstance(self.store, TokenStore):
-            raise TypeError("store must be a TokenStore, such as FileStore(path).")
-        extra = self.extra_params
-        if not isinstance(extra, Mapping) or not all(isinstance(v, str) for v in extra.values()):
-            raise TypeError("extra_params must be a mapping of names to text.")
-        if taken := _OWN_PARAMETERS.intersection(extra):
-            raise ValueError(f"extra_params cannot set {', '.join(sorted(taken))}.")
-
-    def _check_client(self) -> None:
-        if self.issuer is not None:
-            secure_url(self.issuer, "issuer")
+        """Raise ValueError if the options do not go together."""
         if self.client_secret is not None and self.private_key is not None:
             raise ValueError("Pass client_secret or private_key, not both.")
         if self.client_secret is not None and not self.client_id:
             raise ValueError("client_secret needs client_id.")
-        if self.auth_method not in (None, *SECRET_METHODS):
-            raise ValueError(f"auth_method must be {' or '.join(SECRET_METHODS)}.")
 
     def _require_issuer(self, secret: str) -> None:
         if not self.issuer and not self.trust_first_issuer:

@@ -18,7 +18,7 @@ from ..protocol.headers import retry_after
 from ..redaction import Redactor
 from ..transport import proxy_for, tls_for
 from ..version import __version__
-from .addresses import Address, AddressPolicy, is_private, steering_error
+from .addresses import Address, AddressPolicy, is_private, same_origin, steering_error
 
 MAX_BYTES: Final = 1 << 20
 TIMEOUT: Final = 30.0
@@ -78,7 +78,7 @@ def quoted(text: object) -> str:
 
 @attrs.frozen
 class Http:
-    """Sends requests under the client's TLS and proxy settings, and none of its headers."""
+    """Sends requests under the client's network settings, and none of its headers."""
 
     context: AuthContext
     policy: AddressPolicy
@@ -100,19 +100,27 @@ class Http:
     ) -> Answer:
         """One request, with `data=` or `json=`. A redirect is not followed."""
         settings = self.context.settings
-        proxy = proxy_for(str(address.url), settings)
-        if proxy:
+        proxy, connector = proxy_for(address.url, settings), settings.connector
+        if not isinstance(connector, aiohttp.TCPConnector) and not same_origin(
+            address.url, URL(settings.url)
+        ):
+            connector = None  # a Unix socket leads to the MCP server alone
+        if proxy or connector:
             await self.look_up(address)
         # The check is made on the very addresses that are dialled, so DNS cannot change its mind.
         resolver = aiohttp.ThreadedResolver() if address.trusted or proxy else _PublicOnly(address)
-        connector = aiohttp.TCPConnector(resolver=resolver, ssl=tls_for(settings))
+        session = aiohttp.ClientSession(
+            connector=connector or aiohttp.TCPConnector(resolver=resolver),
+            connector_owner=connector is None,
+            headers=_HEADERS,
+            proxy=proxy,
+        )
+        options = {"headers": headers, "ssl": tls_for(settings), "allow_redirects": False, **body}
         try:
             async with (
+                session,
                 asyncio.timeout(TIMEOUT),
-                aiohttp.ClientSession(connector=connector, headers=_HEADERS) as session,
-                session.request(
-                    method, address.url, headers=headers, proxy=proxy, allow_redirects=False, **body
-                ) as response,
+                session.request(method, address.url, **options) as response,
             ):
                 return Answer(response.status, response.headers, await _read(response, address))
         except TimeoutError:
@@ -127,7 +135,7 @@ class Http:
         raise AuthError(f"The OAuth request to {address} failed: {reason}.")
 
     async def look_up(self, address: Address) -> None:
-        """Check a host that a proxy or a browser will resolve, if its name resolves here too."""
+        """Check a host that someone else will dial, if its name resolves here too."""
         if not address.trusted:
             with contextlib.suppress(OSError, UnicodeError):
                 await _PublicOnly(address).resolve(address.url.raw_host or "", 0, socket.AF_UNSPEC)

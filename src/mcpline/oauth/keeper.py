@@ -2,6 +2,7 @@
 
 import logging
 import math
+import weakref
 from typing import TYPE_CHECKING, Final, Self
 
 import attrs
@@ -73,6 +74,7 @@ class Keeper:
         self._clock = clock
         self._tokens: Tokens | None = None
         self._granted: Tokens | None = None  # the last that this process asked for afresh
+        self._replaced = weakref.WeakSet[Credential]()
         self._loaded = False
         self._unsaved = False
         self._found: tuple[Resource, Issuer] | None = None
@@ -110,7 +112,7 @@ class Keeper:
             if demand.step_up and tokens and tokens is self._granted and demand.is_met_by(tokens):
                 return None  # these scopes were just asked for, and asking again would not help
             served, exchange = await self._renewing.share(
-                context, lambda: self._renew(context, demand), demand.purpose
+                context, lambda: self._renew(context, refused, demand), demand.purpose
             )
             if exchange and not self._has_better(refused, demand):
                 if not context.interactive:
@@ -122,7 +124,8 @@ class Keeper:
 
     def _has_better(self, refused: Credential, demand: Demand) -> bool:
         tokens = self._tokens
-        if tokens is None or self.credential is refused:
+        # Another object for the same account shares the identity, and may be ahead of this one.
+        if tokens is None or refused not in self._replaced:
             return False
         return demand.is_met_by(tokens) and not tokens.is_expired(self._clock.time())
 
@@ -141,25 +144,27 @@ class Keeper:
 
     async def _renew_early(self, context: AuthContext) -> None:
         try:
-            if await self._renew(context, None):
+            if await self._renew(context, self.credential, None):
                 self.good_until = math.inf  # it takes a person, so wait until the server insists
         except McpError as error:
             logger.warning("The access token was not refreshed ahead of time: %s", error)
             self.good_until = self._clock.time() + RETRY_DELAY
 
-    async def _renew(self, context: AuthContext, demand: Demand | None) -> Exchange | None:
+    async def _renew(
+        self, context: AuthContext, stale: Credential, demand: Demand | None
+    ) -> Exchange | None:
         """Replace the tokens, or else give the exchange that a person has to sign in for."""
-        stale = self._tokens
+        held = self._tokens
         http = Http(context, self._grant.address_policy(self._server))
-        hint = (demand and demand.resource_metadata) or (stale and stale.resource_metadata) or None
+        hint = (demand and demand.resource_metadata) or (held and held.resource_metadata) or None
         if demand or self._found is None:
             self._found = await self._discover(http, hint)
         found, demand = self._found, demand or Demand()
         async with self._ledger.locked():
             await self._reload()
             held = self._tokens
-            is_new = held and held != stale and not held.is_due(self._clock.time())
-            if held and is_new and demand.is_met_by(held):
+            is_new = self.credential.headers != stale.headers
+            if held and is_new and demand.is_met_by(held) and not held.is_due(self._clock.time()):
                 return None  # another process was first
             exchange = self._plan(http, *found, hint, demand)
             if held and held.refresh_token and not demand.step_up:
@@ -194,7 +199,7 @@ class Keeper:
         """
         grant, held = self._grant, self._tokens
         if grant.scopes is not None:
-            wanted = grant.configured_scopes + (demand.scopes if demand.step_up else ())
+            wanted = tuple(grant.scopes) + (demand.scopes if demand.step_up else ())
         else:
             wanted = demand.scopes or (resource.scopes if demand.step_up or not held else ())
         key = held.dpop_key if held else None
@@ -236,6 +241,7 @@ class Keeper:
             if tokens and tokens.dpop_key and tokens.token_type == "DPoP":
                 signer = Prover(tokens.dpop_key, self._nonce, self._clock, tokens.access_token)
             secrets = (tokens.refresh_token,) if tokens and tokens.refresh_token else ()
+            self._replaced.add(self.credential)
             self.credential = Credential(self._ledger, headers, signer, secrets)
         self._tokens, self._loaded = tokens, True
         self.good_until = math.inf if not tokens or tokens.refresh_at is None else tokens.refresh_at

@@ -7,13 +7,14 @@ import attrs
 from yarl import URL
 
 from ..errors import AuthError
-from .addresses import secure_url
+from . import options
 from .clients import OAuthClient
 from .discovery import Issuer, find_issuer
 from .exchange import Exchange
 from .foreign import Secret, reveal
 from .grant import Grant
 from .http import text_in
+from .options import option
 from .records import Tokens
 
 _JWT_BEARER: Final = "urn:ietf:params:oauth:grant-type:jwt-bearer"
@@ -32,8 +33,13 @@ class _ServiceGrant(Grant):
         return attrs.evolve(tokens, refresh_token=None)
 
     def _check(self) -> None:
+        super()._check()
         if self.private_key is not None and not self.client_id:
             raise ValueError("private_key needs client_id.")
+
+    def _require(self, *names: str) -> None:
+        if missing := [each for each in names if not getattr(self, each)]:
+            raise ValueError(f"The {self.kind} grant needs {', '.join(missing)}.")
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -63,7 +69,7 @@ class JwtBearer(_ServiceGrant):
 
     kind: ClassVar[str] = "jwt_bearer"
 
-    assertion: Secret
+    assertion: Secret = option(options.secret, "")
 
     async def obtain(self, exchange: Exchange) -> Tokens:
         """Present the assertion as it is now."""
@@ -72,6 +78,7 @@ class JwtBearer(_ServiceGrant):
 
     def _check(self) -> None:
         super()._check()
+        self._require("assertion")
         self._require_issuer("assertion")
         self._require_account()
 
@@ -89,12 +96,12 @@ class EnterpriseManaged(_ServiceGrant):
         "io.modelcontextprotocol/enterprise-managed-authorization",
     )
 
-    id_token: Secret
-    idp_issuer: str
-    idp_client_id: str
-    idp_client_secret: Secret | None = None
-    idp_token_endpoint: str | None = None
-    subject_token_type: str = _ID_TOKEN
+    id_token: Secret = option(options.secret, "")
+    idp_issuer: str = option(options.url, "")
+    idp_client_id: str = option(options.name, "")
+    idp_client_secret: Secret | None = option(options.secret)
+    idp_token_endpoint: str | None = option(options.url)
+    subject_token_type: str = option(options.name, _ID_TOKEN)
 
     async def obtain(self, exchange: Exchange) -> Tokens:
         """Get a grant from the identity provider, and present it."""
@@ -124,8 +131,6 @@ class EnterpriseManaged(_ServiceGrant):
 
     def _check(self) -> None:
         super()._check()
-        secure_url(self.idp_issuer, "idp_issuer")
-        if self.idp_token_endpoint is not None:
-            secure_url(self.idp_token_endpoint, "idp_token_endpoint")
+        self._require("id_token", "idp_issuer", "idp_client_id")
         self._require_issuer("Enterprise-managed authorization")
         self._require_account()

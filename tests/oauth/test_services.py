@@ -1,0 +1,192 @@
+"""Client credentials, JWT bearer and enterprise-managed authorization."""
+
+import json
+
+import pytest
+from joserfc import jwk, jwt
+
+import mcpline
+from mcpline.oauth import EnterpriseManaged, JwtBearer
+from tests.oauth.helpers import call, everything_in, service, token_of
+from tests.oauth.servers import SECRET, AuthorizationServer, McpServer
+
+ID_JAG = "urn:ietf:params:oauth:token-type:id-jag"
+
+
+@pytest.mark.parametrize(
+    ("supported", "chosen", "basic"),
+    [
+        (None, None, True),
+        (["client_secret_post"], None, False),
+        (["client_secret_post", "client_secret_basic"], None, True),
+        (["client_secret_basic"], "client_secret_post", False),
+    ],
+)
+async def test_a_secret_is_sent_as_the_issuer_takes_it(server, authority, supported, chosen, basic):
+    authority.metadata["token_endpoint_auth_methods_supported"] = supported
+    assert await call(server, service(authority, auth_method=chosen)) in authority.access_tokens
+    expected = {"grant_type": "client_credentials", "resource": server.url}
+    expected |= {"client_id": "service", "client_secret": SECRET}
+    assert authority.token_requests == [expected | ({"basic": True} if basic else {})]
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "algorithm"),
+    [
+        ("EC", "P-256", "ES256"),
+        ("EC", "P-384", "ES384"),
+        ("RSA", 2048, "RS256"),
+        ("OKP", "Ed25519", "Ed25519"),
+    ],
+)
+async def test_a_private_key_in_any_form_signs_a_new_assertion_for_the_issuer(
+    server, authority, tmp_path, kind, size, algorithm
+):
+    key = jwk.generate_key(kind, size)
+    pem, as_jwk = key.as_pem(private=True).decode(), key.as_dict(private=True)
+    (tmp_path / "key.pem").write_bytes(pem.replace("\n", "\r\n").encode("utf-8-sig"))
+    forms = [pem, pem.replace("\n", "\\n"), as_jwk, json.dumps(as_jwk), tmp_path / "key.pem"]
+    for form in forms:
+        options = {"client_id": "public", "client_secret": None, "key_id": "one"}
+        await call(server, service(authority, private_key=form, **options))
+    sent = [each["client_assertion"] for each in authority.token_requests]
+    tokens = [jwt.decode(each, key, [algorithm]) for each in sent]
+    assert len({each.claims["jti"] for each in tokens}) == len(forms)
+    assert tokens[0].header["kid"] == "one"
+    claims = tokens[0].claims
+    assert (claims["iss"], claims["sub"], claims["aud"]) == ("public", "public", authority.issuer)
+    assert 0 < claims["exp"] - claims["iat"] <= 300
+
+
+async def test_an_assertion_is_read_again_when_it_rotates(server, authority, tmp_path, clock):
+    file = tmp_path / "token"
+    file.write_text("first.jwt\n")
+    auth = JwtBearer(assertion=file, issuer=authority.issuer, extra_params={"audience": "api"})
+    async with mcpline.connect(server.url, auth=auth, clock=clock) as mcp:
+        await token_of(mcp)
+        file.write_text("second.jwt\n")
+        clock.shift = 4000
+        await token_of(mcp)
+        file.unlink()
+        authority.access_tokens.clear()
+        with pytest.raises(mcpline.AuthError, match=r"assertion file .* cannot be read"):
+            await token_of(mcp)
+    sent = [(each["assertion"], each["audience"]) for each in authority.token_requests]
+    assert sent == [("first.jwt", "api"), ("second.jwt", "api")]
+    assert authority.grant_types == ["jwt-bearer"] * 2
+
+
+async def test_a_failing_secret_function_is_located_but_not_quoted(server, authority):
+    async def assertion():
+        raise RuntimeError("the vault said " + SECRET)
+
+    with pytest.raises(mcpline.AuthError, match=r"RuntimeError at .*test_services") as caught:
+        await call(server, JwtBearer(assertion=assertion, issuer=authority.issuer))
+    assert SECRET not in everything_in(caught.value)
+
+
+@pytest.fixture
+async def provider(start):
+    provider = await start(AuthorizationServer())
+    provider.metadata_path = "/.well-known/openid-configuration"
+    provider.token_extras = {"issued_token_type": ID_JAG, "token_type": "N_A"}
+    return provider
+
+
+def employee(authority, provider, **options):
+    return EnterpriseManaged(
+        issuer=authority.issuer,
+        client_id="service",
+        client_secret=SECRET,
+        idp_issuer=provider.issuer,
+        idp_client_id="public",
+        id_token=lambda: "the.id.token",
+        **options,
+    )
+
+
+@pytest.mark.parametrize("discovered", [True, False])
+async def test_only_the_identity_provider_sees_the_id_token(
+    server, authority, provider, discovered
+):
+    server.scope = "read"
+    endpoint = None if discovered else provider.origin + "/token"
+    await call(server, employee(authority, provider, idp_token_endpoint=endpoint))
+    [exchange], [redemption] = provider.token_requests, authority.token_requests
+    assert exchange == {
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "requested_token_type": ID_JAG,
+        "subject_token": "the.id.token",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:id_token",
+        "audience": authority.issuer,
+        "resource": server.url,
+        "scope": "read",
+        "client_id": "public",
+    }
+    assert redemption["assertion"] in provider.access_tokens
+    assert "the.id.token" not in str(redemption)
+
+
+async def test_another_kind_of_token_from_the_provider_is_not_passed_on(
+    server, authority, provider
+):
+    provider.token_extras = {}
+    with pytest.raises(mcpline.AuthError, match="identity assertion grant"):
+        await call(server, employee(authority, provider))
+    assert authority.token_requests == []
+
+
+@pytest.mark.parametrize(("resource", "sent"), [(False, None), ("api://weather", "api://weather")])
+async def test_the_resource_can_be_replaced_or_left_out(
+    server, authority, provider, resource, sent
+):
+    await call(server, service(authority, resource=resource))
+    await call(server, JwtBearer(assertion="a.jwt", issuer=authority.issuer, resource=resource))
+    await call(server, employee(authority, provider, resource=resource))
+    requests = authority.token_requests + provider.token_requests
+    assert [each.get("resource") for each in requests] == [sent] * 4
+
+
+async def test_a_service_declares_its_extension(server, authority):
+    await call(server, service(authority), protocol_version="2025-11-25")
+    extensions = server.messages[0]["params"]["capabilities"]["extensions"]
+    assert extensions["io.modelcontextprotocol/oauth-client-credentials"] == {}
+
+
+async def test_a_secret_goes_to_its_issuer_alone(start, server, authority):
+    other = server.authority = await start(AuthorizationServer())
+    with pytest.raises(mcpline.AuthError, match=f"belong to {authority.issuer}"):
+        await call(server, service(authority))
+    assert other.paths == []
+
+
+async def test_its_issuer_is_picked_from_several(start, server, authority):
+    other = await start(AuthorizationServer())
+    server.metadata["authorization_servers"] = [other.issuer, authority.issuer]
+    await call(server, service(authority))
+    assert other.paths == []
+
+
+async def test_the_first_issuer_is_the_only_one_trusted(start, server, authority):
+    store = mcpline.oauth.MemoryStore()
+    auth = service(authority, issuer=None, trust_first_issuer=True, store=store)
+    await call(server, auth)
+    other = server.authority = await start(AuthorizationServer())
+    second_server = await start(McpServer(other))
+    restarted = service(authority, issuer=None, trust_first_issuer=True, store=store)
+    for each_server, each_auth in [(server, auth), (second_server, auth), (server, restarted)]:
+        with pytest.raises(mcpline.AuthError, match=f"belong to {authority.issuer}"):
+            await call(each_server, each_auth)
+    assert other.paths == []
+
+
+@pytest.mark.parametrize("method", ["client_secret_basic", "client_secret_post"])
+async def test_a_refusal_is_explained_once_and_without_the_secret(server, authority, method):
+    authority.clients["service"] = "another"
+    auth = service(authority, auth_method=method)
+    with pytest.raises(mcpline.AuthError, match=r"invalid_client.*Check client_id") as caught:
+        await call(server, auth)
+    assert caught.value.status == 401
+    assert not caught.value.maybe_executed
+    assert SECRET not in everything_in(caught.value) + repr(auth)
+    assert len(authority.token_requests) == 1
