@@ -21,7 +21,7 @@ _parse = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
 
 
 def check_media_types(given: Mapping[str, str]) -> None:
-    if given.get("Content-Type") != "application/json":  # noqa: SIM102 - the usual case first
+    if given.get("Content-Type") != "application/json":
         if headers.media_type(given) != "application/json":
             raise http_refusal(415, "Content-Type must be application/json.")
     accept = given.get("Accept", "*/*")

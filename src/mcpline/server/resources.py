@@ -42,14 +42,13 @@ class ResourceEntry:
         uri = declared.uri if isinstance(declared, Resource) else declared.uri_template
         self.template = Template(uri) if isinstance(declared, ResourceTemplate) else None
         names = self.template.names if self.template else []
-        required = self.template.required if self.template else []
         wires = {part.wire: part for part in function.parameters if not part.extras}
         for name in names:
             if name not in wires and not function.is_open:
                 raise TypeError(f"{function.name} has no parameter for {{{name}}} in {uri!r}.")
         for name, part in wires.items():
-            if part.required and name not in required:
-                raise TypeError(f"{function.name}: {name!r} needs a default: {uri!r} may lack it.")
+            if part.required and name not in names:
+                raise TypeError(f"The parameter {name!r} of {function.name} is not in {uri!r}.")
         self._mime_type = declared.mime_type
         self._dump = dumper(function.returns)
         declared.description = declared.description or function.description

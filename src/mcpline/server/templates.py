@@ -56,8 +56,7 @@ class Template:
         groups = [f"({c}+?){re.escape(a)}" for c, a in zip(classes, literals[1:], strict=True)]
         atomic = "".join(f"(?>{each})" for each in groups[:-1])
         self._match = re.compile(re.escape(literals[0]) + atomic + "".join(groups[-1:])).fullmatch
-        self.required = [name for name, _ in self._path]
-        self.names = [*self.required, *self._query]
+        self.names = [*(name for name, _ in self._path), *self._query]
 
     def match(self, uri: str) -> Json | None:
         """The variables in `uri`, or None if the template cannot have given it."""

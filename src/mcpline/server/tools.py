@@ -52,13 +52,12 @@ class Output:
         # A pydantic model may dump what it cannot load, and has checked its own values.
         if self.schema == schema_of(hint):
             self._check = loader(hint)
-        if wrap is None:
-            kinds = [schema_of(each).get("type") for each in fields.members(hint)]
-            self._wrap = any(kind != "object" for kind in kinds)
+        is_object = all(schema_of(each).get("type") == "object" for each in fields.members(hint))
+        self._wrap = not is_object if wrap is None else wrap
         if self._wrap:
             self.schema = object_schema([fields.make_field("result", hint)], output=True)
-        else:
-            self.schema.setdefault("type", "object")
+        elif is_object:
+            self.schema["type"] = "object"
 
     def result(self, value: Any) -> Result:
         if value.__class__ is CallToolResult:

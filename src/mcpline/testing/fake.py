@@ -1,0 +1,176 @@
+"""A fake server, made from the SDK that talks to the real one."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, Final, Generic, TypeVar, Unpack
+
+import attrs
+
+from ..declarations import Declaration, declarations
+from ..errors import HttpError, McpError, RpcError, ToolError
+from ..pipeline import Request, Response
+from ..protocol import fields, jsonrpc
+from ..protocol.dumping import dumper
+from ..protocol.loading import load
+from ..protocol.markers import UNSET
+from ..protocol.misfit import Misfit
+from ..protocol.models import CallToolResult, GetPromptResult, PromptMessage, Tool
+from ..server import Context, Server
+from ..server.functions import Function, Owners
+from ..server.tools import ToolEntry
+from ..settings import ConnectSettings
+from ..typed import TypedClient
+from .connection import Escape
+from .memory import MemoryTransport, connect, status_response
+
+C = TypeVar("C", bound=TypedClient)
+
+_CONTEXT: Final = "_fake_context"
+_AS_THEY_ARE: Final = (UNSET, Any, str, list[PromptMessage], GetPromptResult)
+
+
+@attrs.frozen
+class FakeCall:
+    """A call that reached a fake: the SDK method's name, and its arguments as typed values."""
+
+    method: str
+    arguments: dict[str, Any]
+
+
+class Fake(MemoryTransport, Generic[C]):
+    """A server for the declared methods of `sdk`, and the transport that reaches it.
+
+    Each keyword names a method and gives its answer: a value, an error, or a function, sync or
+    async, of the arguments that it names. A method with no answer fails the test that calls it.
+    """
+
+    def __init__(self, sdk: type[C], /, **answers: Any) -> None:
+        super().__init__(Server(sdk.__name__, "fake", sessions=True, max_body=2**31))
+        #: Every call that arrived, oldest first.
+        self.calls: list[FakeCall] = []
+        self._sdk, self._declared = sdk, declarations(sdk)
+        self._answers: dict[str, Any] = {}
+        #: The method that stands for each name on the wire. An SDK may have several for one.
+        self._serving: dict[tuple[str, str], str] = {}
+        for method, declared in self._declared.items():
+            if (declared.kind, declared.name) not in self._serving:
+                self._declare(method)
+        self.answer(**answers)
+
+    def connect(self, **settings: Unpack[ConnectSettings]) -> C:
+        """The SDK, connected to this fake. It takes the settings of `mcpline.connect`."""
+        return self._sdk(connect(self, **settings))
+
+    def answer(self, /, **answers: Any) -> None:
+        """Give or replace the answers of these methods."""
+        for method, answer in answers.items():
+            declared = self._find(method)
+            if not callable(answer) and not isinstance(answer, BaseException):
+                _check_value(declared, answer)
+            if self._serving[declared.kind, declared.name] != method:
+                self.server.remove(declared.kind, declared.name)
+                self._declare(method)
+            self._answers[method] = _as_function(answer)
+
+    def calls_to(self, method: str | Callable[..., Any]) -> list[dict[str, Any]]:
+        """The arguments of each call to one method, given by name or as `Sdk.method`."""
+        name = method if isinstance(method, str) else method.__name__
+        self._find(name)
+        return [call.arguments for call in self.calls if call.method == name]
+
+    async def __call__(self, request: Request) -> Response:
+        try:
+            return await super().__call__(request)
+        except HttpError as error:
+            if not error.status:
+                raise
+            wait = {} if error.retry_after is None else {"Retry-After": f"{error.retry_after:g}"}
+            return status_response(
+                error.status, {**wait, **error.headers}, error.body or str(error)
+            )
+
+    def _find(self, method: str) -> Declaration:
+        if method not in self._declared:
+            known = ", ".join(self._declared) or "none"
+            raise TypeError(f"{self._sdk.__name__} declares no {method!r}. It declares: {known}.")
+        return self._declared[method]
+
+    def _declare(self, method: str) -> None:
+        declared = self._declared[method]
+        self._serving[declared.kind, declared.name] = method
+        function = self._stand_in(method, declared)
+        if declared.kind == "resource":
+            self.server.resource(declared.name, any_path=True)(function)
+        elif declared.kind == "prompt":
+            self.server.prompt(declared.name)(function)
+        else:
+            # Not `server.tool`: a real server's names and wrapping need not follow our rules.
+            entry = ToolEntry(Function(function, Owners()), Tool(declared.name), declared.unwrap)
+            self.server._service.tools.add(declared.name, entry)
+
+    def _stand_in(self, method: str, declared: Declaration) -> Callable[..., Any]:
+        """A function with the method's signature that records its call and gives the answer."""
+        defaults = {p.name: p.default for p in declared.parameters if not (p.required or p.extras)}
+
+        async def serve(**keywords: Any) -> Any:
+            context = keywords.pop(_CONTEXT)
+            self.calls.append(FakeCall(method, defaults | keywords))
+            try:
+                if method not in self._answers:
+                    raise AssertionError(
+                        f"The fake has no answer for {method}: "
+                        f"Fake({self._sdk.__name__}, {method}=...) gives it one."
+                    )
+                value = self._answers[method](defaults | keywords, context)
+                value = await value if inspect.isawaitable(value) else value
+            except (ToolError, RpcError):
+                raise
+            except Exception as error:
+                raise Escape(error) from None
+            if declared.kind == "prompt" and declared.returns not in _AS_THEY_ARE:
+                return jsonrpc.to_text(dumper(declared.returns)(value))
+            return value
+
+        own = list(inspect.signature(declared.function).parameters.values())[1:]
+        named = [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in own]
+        context = inspect.Parameter(_CONTEXT, inspect.Parameter.KEYWORD_ONLY)
+        serve.__signature__ = inspect.Signature([context, *named])  # type: ignore[attr-defined]
+        hints = fields.resolve_hints(declared.function, declared.scope)
+        serve.__annotations__ = {**hints, _CONTEXT: Context}
+        serve.__name__, serve.__doc__ = method, declared.function.__doc__
+        return serve
+
+
+def _check_value(declared: Declaration, value: Any) -> None:
+    raw = (UNSET, CallToolResult)
+    if declared.kind == "tool" and declared.returns not in raw and type(value) not in raw:
+        try:
+            load(dumper(declared.returns)(value), declared.returns)
+        except Misfit as misfit:
+            where = declared.function.__qualname__
+            raise TypeError(f"The answer does not fit what {where} returns: {misfit}") from None
+
+
+def _as_function(answer: Any) -> Callable[[dict[str, Any], Context], Any]:
+    def fail(arguments: dict[str, Any], context: Context) -> None:
+        # The client notes on an error what it knows of the call, so each call needs its own.
+        raise copy.copy(answer) if isinstance(answer, McpError) else answer
+
+    if isinstance(answer, BaseException) or (
+        isinstance(answer, type) and issubclass(answer, BaseException)
+    ):
+        return fail
+    if not callable(answer):
+        return lambda arguments, context: answer
+    parameters = inspect.signature(answer).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    contexts = [
+        name for name, each in parameters.items() if each.annotation in (Context, "Context")
+    ]
+
+    def call(arguments: dict[str, Any], context: Context) -> Any:
+        given = {k: v for k, v in arguments.items() if takes_all or k in parameters}
+        return answer(**given, **dict.fromkeys(contexts, context))
+
+    return call

@@ -1,0 +1,137 @@
+"""A `Server` behind a transport with no sockets, and the faults that a network would add."""
+
+import http
+from collections.abc import Mapping
+from typing import Any, Final, Unpack
+
+import attrs
+from multidict import CIMultiDict
+
+from .. import container
+from ..client import Client
+from ..pipeline import Request, Response
+from ..protocol.headers import NAMED_BY
+from ..server import Server
+from ..server.endpoint import Endpoint
+from ..settings import ConnectSettings
+from .connection import Connection, dropped
+
+URL: Final = "http://localhost/mcp"
+# What a client sends of its own accord. A fault that fell on these would miss the test's call.
+_HOUSEKEEPING: Final = frozenset(
+    {"initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen"}
+)
+
+
+@attrs.define
+class _Fault:
+    on: str | None
+    times: int | None
+    delay: float = 0
+    status: int | None = None
+    headers: Mapping[str, str] = attrs.Factory(dict)
+    drops: bool = False
+    after_running: bool = False
+
+    def strikes(self, request: Request) -> bool:
+        if self.on is None:
+            meant = request.kind == "request" and request.method not in _HOUSEKEEPING
+        else:
+            name = (request.params or {}).get(NAMED_BY.get(request.method, ""))
+            meant = self.on in (request.method, name)
+        if not meant or self.times == 0:
+            return False
+        self.times = self.times and self.times - 1
+        return True
+
+
+class MemoryTransport:
+    """A transport that reaches `server` in memory, under the same rules as over HTTP.
+
+    No middleware runs, so `state` gives what it would have put in `Context.request`.
+
+    A fault strikes the next `times` requests, or all if that is None. `on` limits it to one
+    method, or one tool, prompt or URI; without it, the handshake is spared.
+    """
+
+    def __init__(self, server: Server, *, state: Mapping[Any, Any] | None = None) -> None:
+        self.server = server
+        self._endpoint, self._state = Endpoint(server._service), state or {}
+        self._faults: list[_Fault] = []
+        self._open: set[Connection] = set()
+
+    def delay(self, seconds: float, *, times: int | None = None, on: str | None = None) -> None:
+        """Make requests wait on the client's clock before they arrive."""
+        self._faults.append(_Fault(on, times, delay=seconds))
+
+    def fail(
+        self,
+        status: int,
+        *,
+        headers: Mapping[str, str] | None = None,
+        after_running: bool = False,
+        times: int | None = 1,
+        on: str | None = None,
+    ) -> None:
+        """Answer with an HTTP status, as a gateway would, before or after the server has acted."""
+        self._faults.append(_Fault(on, times, 0, status, headers or {}, False, after_running))
+
+    def drop(
+        self, *, after_running: bool = True, times: int | None = 1, on: str | None = None
+    ) -> None:
+        """Lose the connection after the server has acted, or else refuse to connect."""
+        self._faults.append(_Fault(on, times, drops=True, after_running=after_running))
+
+    def drop_connections(self) -> None:
+        """Break every request and stream that is open now."""
+        for connection in list(self._open):
+            connection.disconnect(dropped())
+
+    def expire_sessions(self) -> None:
+        """Forget every legacy session, as a restart would."""
+        self._endpoint.sessions.end_all()
+
+    def heal(self) -> None:
+        """Remove the faults that are left."""
+        self._faults.clear()
+
+    async def __call__(self, request: Request) -> Response:
+        if not self._faults:
+            return await self._send(request)
+        if seconds := sum(f.delay for f in self._faults if f.delay and f.strikes(request)):
+            await request.call.runtime.clock.sleep(seconds)
+        fault = next((f for f in self._faults if not f.delay and f.strikes(request)), None)
+        if fault is None or not (fault.drops or fault.status):
+            return await self._send(request)
+        if fault.after_running:
+            await _discard(await self._send(request))
+        if fault.status is None:
+            raise dropped(maybe_executed=fault.after_running)
+        return status_response(fault.status, fault.headers)
+
+    async def _send(self, request: Request) -> Response:
+        connection = Connection(self._endpoint, request, self._state)
+        self._open.add(connection)
+        connection.task.add_done_callback(lambda _: self._open.discard(connection))
+        return await connection.response()
+
+
+def connect(server: Server | MemoryTransport, **settings: Unpack[ConnectSettings]) -> Client:
+    """A client of `server`, in memory. It takes the settings of `mcpline.connect`."""
+    settings["transport"] = MemoryTransport(server) if isinstance(server, Server) else server
+    return container.connect(URL, **settings)
+
+
+def status_response(status: int, headers: Mapping[str, str], body: str = "") -> Response:
+    phrase = next((each.phrase for each in http.HTTPStatus if each == status), "")
+    given = CIMultiDict({"Content-Type": "text/plain"})
+    given.update(headers)
+    return Response(status, given, (body or phrase).encode())
+
+
+async def _discard(response: Response) -> None:
+    try:
+        while response.stream and await response.stream.read():
+            pass
+    finally:
+        response.close()
