@@ -1,5 +1,7 @@
 """Metadata in each of its forms, and the checks on it."""
 
+import contextlib
+
 import pytest
 from aiohttp import web
 
@@ -135,6 +137,30 @@ async def test_bad_metadata_is_explained(server, authority, of_server, of_issuer
     server.metadata, authority.metadata = of_server, of_issuer
     with pytest.raises(mcpline.AuthError, match=message):
         await call(server, person())
+
+
+@pytest.mark.parametrize("odd", [7, True, "", "\ud800 \x00", ["\ud800", {}], {"a": None}, 1e308])
+async def test_an_odd_member_gives_a_token_or_an_auth_error(server, authority, odd):
+    registered = {"client_id": "public", "client_secret": "x", "scope": "a"}
+    authority.clients["public"] = "x"
+    members = [
+        (server.metadata, "resource authorization_servers scopes_supported"),
+        (authority.metadata, "issuer token_endpoint token_endpoint_auth_methods_supported"),
+        (registered, "client_id client_secret token_endpoint_auth_method client_secret_expires_at"),
+        (authority.token_extras, "access_token token_type refresh_token expires_in error"),
+    ]
+    for document, names in members:
+        for name in names.split():
+            before = dict(document)
+            document[name] = odd
+            authority.routes["/register"] = answering(dict(registered))
+            auth = person(sign_in_timeout=0.1)
+            with contextlib.suppress(mcpline.AuthError):
+                for _ in range(2):
+                    assert await call(server, auth) in authority.access_tokens
+                    authority.access_tokens.clear()
+            document.clear()
+            document.update(before)
 
 
 async def test_the_size_limit_counts_bytes_after_decompression(server):

@@ -1,6 +1,7 @@
 """The authorization code grant: signing in, clients and scopes."""
 
 import asyncio
+import threading
 import urllib.request
 import webbrowser
 
@@ -33,12 +34,15 @@ def web_user(change=lambda url: url, **options):
 async def test_the_browser_returns_to_a_loopback_port_that_then_closes(
     server, authority, monkeypatch
 ):
+    window_closed = threading.Event()
+
     def browse(url):
-        with urllib.request.urlopen(url) as page:
-            return page.status == 200
+        urllib.request.urlopen(url).close()
+        return window_closed.wait()
 
     monkeypatch.setattr(webbrowser, "open", browse)
     assert await call(server, AuthorizationCode()) in authority.access_tokens
+    window_closed.set()
     [registered], [asked] = authority.registrations, authority.authorizations
     assert registered["application_type"] == "native"
     assert registered["grant_types"] == ["authorization_code", "refresh_token"]
@@ -217,6 +221,16 @@ async def test_step_up_keeps_earlier_scopes_and_is_shared(server, authority):
         await asyncio.gather(*(token_of(mcp, f"needs:{each}") for each in ["write", "admin"] * 10))
     asked = [set(each["scope"].split()) for each in authority.authorizations]
     assert (len(asked), asked[0], asked[2]) == (3, {"read"}, {"read", "write", "admin"})
+
+
+async def test_a_401_that_names_a_new_scope_is_not_answered_with_a_refresh(server, authority):
+    auth, server.scope = person(), "read"
+    await call(server, auth)
+    authority.access_tokens.clear()
+    server.scope = "write"
+    await call(server, auth)
+    assert [each["scope"] for each in authority.authorizations] == ["read", "read write"]
+    assert "refresh_token" not in authority.grant_types
 
 
 async def test_a_scope_that_is_withheld_is_asked_for_once(server, authority):

@@ -6,7 +6,7 @@ import logging
 import pytest
 
 import mcpline
-from mcpline.oauth import MemoryStore
+from mcpline.oauth import MemoryStore, ledger
 from tests.oauth.helpers import call, person, service, token_of, until
 from tests.oauth.servers import SECRET, McpServer, answering
 
@@ -189,13 +189,14 @@ async def test_accounts_and_grants_share_no_token_or_session(server, authority):
 
     def grants():
         people = [person(store=store, account=name, **client) for name in ("", "a", "b")]
-        return [*people, service(authority, store=store)]
+        variants = [{}, {"scopes": "a"}, {"resource": False}, {"extra_params": {"tenant": "a"}}]
+        return people + [service(authority, store=store, **each) for each in variants]
 
     async with mcpline.connect(server.url) as mcp:
         tokens = [await token_of(mcp.with_options(auth=each)) for each in grants() + grants()]
-    assert tokens[:4] == tokens[4:]
-    assert len(set(tokens)) == 4
-    assert [each["method"] for each in server.messages].count("initialize") == 4
+    assert tokens[:7] == tokens[7:]
+    assert len(set(tokens)) == 7
+    assert [each["method"] for each in server.messages].count("initialize") == 7
 
 
 @pytest.mark.parametrize(
@@ -212,6 +213,18 @@ async def test_an_unusable_token_response_is_explained(server, authority, answer
     authority.routes["/token"] = answering(answer)
     with pytest.raises(mcpline.AuthError, match=message):
         await call(server, service(authority))
+
+
+async def test_a_secret_function_that_hangs_does_not_block_later_calls(
+    server, authority, monkeypatch
+):
+    monkeypatch.setattr(ledger, "_LOCK_HOLD", 0.05)
+    answers = [SECRET, asyncio.Future()]
+    auth = service(authority, client_secret=answers.pop)
+    with pytest.raises(mcpline.AuthError, match="No token was obtained within"):
+        await call(server, auth)
+    monkeypatch.setattr(ledger, "_LOCK_HOLD", 60)
+    assert await call(server, auth)
 
 
 async def test_logs_hold_no_secret(server, authority, caplog):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import sys
+import threading
 import webbrowser
 from collections.abc import AsyncIterator
 
@@ -13,10 +14,15 @@ from yarl import URL
 from ..errors import AuthError
 
 
-async def open_browser(url: str) -> None:
+def open_browser(url: str) -> None:
     """Show `url` in the browser, or print it where there is none."""
-    if not await asyncio.to_thread(webbrowser.open, url):
-        print(f"To sign in, open this address in a browser:\n{url}", file=sys.stderr, flush=True)
+
+    def show() -> None:
+        if not webbrowser.open(url):
+            print(f"To sign in, open this address in a browser:\n{url}", file=sys.stderr)
+
+    # Nothing waits for it: some browsers return only when their window is closed.
+    threading.Thread(target=show, daemon=True).start()
 
 
 @contextlib.asynccontextmanager

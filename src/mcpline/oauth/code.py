@@ -19,7 +19,7 @@ from .browser import listening, open_browser
 from .clients import OAuthClient, TokenRefused
 from .discovery import Issuer
 from .exchange import Exchange
-from .foreign import call
+from .foreign import call, within
 from .grant import Grant
 from .http import explain, quoted
 from .options import option
@@ -134,15 +134,9 @@ class AuthorizationCode(Grant):
             **({"dpop_jkt": exchange.prover.thumbprint} if exchange.prover else {}),
         }
         url = str(endpoint.url.update_query(query))
-        try:
-            async with asyncio.timeout(self.sign_in_timeout):
-                await call("The redirect function", self.redirect, url)
-                returned = await wait()
-        except TimeoutError:
-            raise AuthError(
-                f"Nobody finished signing in within {self.sign_in_timeout:g} seconds "
-                "(sign_in_timeout)."
-            ) from None
+        async with within(self.sign_in_timeout, "Nobody finished signing in (sign_in_timeout)"):
+            await call("The redirect function", self.redirect, url)
+            returned = await wait()
         form = {
             "grant_type": "authorization_code",
             "code": _code_in(returned, state, exchange.issuer),
@@ -203,8 +197,11 @@ class AuthorizationCode(Grant):
                 raise ValueError("client_metadata_url must be an https URL with a path.")
         if self.private_key is not None and not (self.client_id or self.client_metadata_url):
             raise ValueError("private_key needs client_id or client_metadata_url.")
-        if self.client_id and (self.client_secret or self.private_key):
-            self._require_issuer("client_secret" if self.client_secret else "private_key")
+        if self.client_secret:
+            self._require_issuer("client_secret")
+        # A metadata document suits any issuer, as long as each assertion is good at that one alone.
+        if self.private_key and (self.client_id or self.assertion_audience):
+            self._require_issuer("private_key")
 
 
 def _code_in(returned: object, state: str, issuer: Issuer) -> str:

@@ -19,7 +19,7 @@ from ..protocol.misfit import Misfit
 from .stores import TokenKey
 
 VERSION: Final = 1
-_LOCK_TIMEOUT: Final = 90.0
+_WRITE_WAIT: Final = 20.0
 
 
 @attrs.frozen
@@ -65,7 +65,7 @@ class FileStore:
         with self._reporting():
             # In an executor, a cancelled waiter could go on to take the lock and keep it.
             lock = filelock.AsyncFileLock(self._lock_file(key.digest), run_in_executor=False)
-            await lock.acquire(timeout=_LOCK_TIMEOUT, poll_interval=0.02)
+            await lock.acquire(poll_interval=0.02)
         try:
             yield
         finally:
@@ -97,7 +97,7 @@ class FileStore:
         )
 
     def _update(self, key: TokenKey, record: dict[str, Any] | None) -> None:
-        with filelock.FileLock(self._lock_file("write"), timeout=_LOCK_TIMEOUT):
+        with filelock.FileLock(self._lock_file("write"), timeout=_WRITE_WAIT):
             entries = [
                 {"key": attrs.asdict(each), "record": value}
                 for each, value in (self._read() | {key: record}).items()

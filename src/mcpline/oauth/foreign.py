@@ -1,10 +1,11 @@
 """Calls into the user's code: callbacks, secrets that rotate, and token stores."""
 
 import asyncio
+import contextlib
 import inspect
 import os
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,6 +27,16 @@ async def call(what: str, function: Callable[..., Any], *arguments: object) -> A
         place = traceback.extract_tb(failure.__traceback__)[-1]
         report = f"{what} raised {type(failure).__name__} at {place.filename}:{place.lineno}."
     raise AuthError(report)
+
+
+@contextlib.asynccontextmanager
+async def within(seconds: float, complaint: str) -> AsyncIterator[None]:
+    """Bound shared work, which no call's deadline ends and which later calls would wait for."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise AuthError(f"{complaint} within {seconds:g} seconds.") from None
 
 
 async def reveal(secret: Secret, name: str) -> str:

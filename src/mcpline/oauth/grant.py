@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
+from urllib.parse import urlencode
 
 import attrs
 from yarl import URL
@@ -19,7 +20,7 @@ from .http import quoted
 from .keeper import Keeper
 from .ledger import Ledger
 from .options import option
-from .proofs import PrivateKey, SigningKey
+from .proofs import PrivateKey, SigningKey, digest
 from .records import Tokens
 from .stores import MemoryStore, TokenKey, TokenStore
 
@@ -144,7 +145,14 @@ class Grant(abc.ABC):
         server = URL(url)
         query = "?" + server.raw_query_string if server.raw_query_string else ""
         issuer, client_id = self.issuer or "", self.client_id or ""
-        key = TokenKey(self.kind, canonical(server) + query, issuer, client_id, self.account)
+        # These may choose a tenant or its rights. A person has one set of scopes, which grows.
+        variant = dict(self.extra_params)
+        if self.resource is not True:
+            variant["resource"] = str(self.resource)
+        if self.scopes is not None and not self.needs_person:
+            variant["scope"] = " ".join(sorted(self.scopes))
+        kind = f"{self.kind}/{digest(urlencode(sorted(variant.items())))}" if variant else self.kind
+        key = TokenKey(kind, canonical(server) + query, issuer, client_id, self.account)
         return Ledger(self._store, key)
 
     def _new_keeper(self, context: AuthContext) -> Keeper:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 from collections.abc import Iterable, Mapping
 from typing import Any, Final
@@ -53,13 +54,18 @@ class Answer:
 def text_in(document: Mapping[str, Any], name: str) -> str | None:
     """A member that is text, and not empty."""
     value = document.get(name)
-    return value if isinstance(value, str) and value else None
+    return value if _is_text(value) else None
 
 
 def texts_in(document: Mapping[str, Any], name: str) -> tuple[str, ...]:
     """The texts in a member that is an array."""
     value = document.get(name)
-    return tuple(each for each in value if isinstance(each, str)) if isinstance(value, list) else ()
+    return tuple(each for each in value if _is_text(each)) if isinstance(value, list) else ()
+
+
+def _is_text(value: object) -> bool:
+    # JSON can hold half a surrogate pair, which no request can carry.
+    return isinstance(value, str) and value != "" and not re.search(r"[\ud800-\udfff]", value)
 
 
 def explain(document: Mapping[str, Any], secrets: Iterable[str] = ()) -> str:
@@ -114,6 +120,7 @@ class Http:
             connector_owner=connector is None,
             headers=_HEADERS,
             proxy=proxy,
+            max_field_size=2**16,
         )
         options = {"headers": headers, "ssl": tls_for(settings), "allow_redirects": False, **body}
         try:

@@ -154,9 +154,10 @@ class Keeper:
         self, context: AuthContext, stale: Credential, demand: Demand | None
     ) -> Exchange | None:
         """Replace the tokens, or else give the exchange that a person has to sign in for."""
-        held = self._tokens
         http = Http(context, self._grant.address_policy(self._server))
-        hint = (demand and demand.resource_metadata) or (held and held.resource_metadata) or None
+        hint = demand.resource_metadata if demand else None
+        if hint is None and self._tokens and (demand is None or demand.step_up):
+            hint = self._tokens.resource_metadata
         if demand or self._found is None:
             self._found = await self._discover(http, hint)
         found, demand = self._found, demand or Demand()
@@ -167,7 +168,9 @@ class Keeper:
             if held and is_new and demand.is_met_by(held) and not held.is_due(self._clock.time()):
                 return None  # another process was first
             exchange = self._plan(http, *found, hint, demand)
-            if held and held.refresh_token and not demand.step_up:
+            # A refresh cannot add scopes, but it is all that background traffic can try.
+            lacking = held and context.interactive and exchange.scopes != held.scopes
+            if held and held.refresh_token and not demand.step_up and not lacking:
                 logger.info("Refreshing the access token for %s", canonical(self._server))
                 tokens = await self._grant.refresh(exchange, held)
                 await self._keep(tokens or attrs.evolve(held, refresh_token=None))

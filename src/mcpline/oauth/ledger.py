@@ -1,7 +1,7 @@
 """The records of one account at one server, read from and written to a `TokenStore`."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Final, TypeVar
 
 import attrs
@@ -10,13 +10,16 @@ from ..errors import AuthError
 from ..protocol import jsonrpc
 from ..protocol.loading import load
 from ..protocol.misfit import Misfit
-from .foreign import call
+from .foreign import call, within
 from .records import Latest, Registration, Tokens
 from .stores import TokenKey, TokenStore
 
 T = TypeVar("T")
 VERSION: Final = 1
 _STORE: Final = "The token store"
+_ANSWER_WAIT: Final = 30.0
+_LOCK_HOLD: Final = 60.0
+_LOCK_WAIT: Final = 120.0
 
 
 @attrs.frozen(repr=False, cache_hash=True)
@@ -32,12 +35,14 @@ class Ledger:
     @contextlib.asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
         """Keeps out everyone else who would change these tokens."""
-        lock = self.store.lock(self.key)
-        await call(_STORE, lock.__aenter__)
+        held = contextlib.AsyncExitStack()
+        async with within(_LOCK_WAIT, "The token store did not give its lock"):
+            await call(_STORE, lambda: held.enter_async_context(self.store.lock(self.key)))
         try:
-            yield
+            async with within(_LOCK_HOLD, "No token was obtained"):
+                yield
         finally:
-            await call(_STORE, lock.__aexit__, None, None, None)
+            await _ask(held.aclose)
 
     async def tokens(self) -> Tokens | None:
         latest = await self._load(self._latest_key, Latest)
@@ -71,7 +76,7 @@ class Ledger:
         return TokenKey("registration", self.key.resource, issuer, client_id="", account="")
 
     async def _load(self, key: TokenKey, cls: type[T]) -> T | None:
-        record = await call(_STORE, self.store.load, key)
+        record = await _ask(self.store.load, key)
         if record is None:
             return None
         try:
@@ -79,8 +84,9 @@ class Ledger:
                 raise Misfit(f"expected {VERSION}; it may be from a later mcpline", ("version",))
             return load(record, cls)
         except Misfit as misfit:
+            place = getattr(self.store, "path", "the token store")
             raise AuthError(
-                f"The {key.kind} record in {_named(self.store)} is damaged ({misfit}) and was left "
+                f"The {key.kind} record in {place} is damaged ({misfit}) and was left "
                 "as it is. Repair it, or delete it and sign in again."
             ) from None
 
@@ -89,8 +95,9 @@ class Ledger:
         if value is not None:
             fields = attrs.asdict(value, filter=lambda _, each: each is not None)
             record = jsonrpc.from_text(jsonrpc.to_text({"version": VERSION, **fields}))
-        await call(_STORE, self.store.save, key, record)
+        await _ask(self.store.save, key, record)
 
 
-def _named(store: TokenStore) -> str:
-    return str(getattr(store, "path", "the token store"))
+async def _ask(method: Callable[..., Any], *arguments: object) -> Any:
+    async with within(_ANSWER_WAIT, "The token store did not answer"):
+        return await call(_STORE, method, *arguments)
