@@ -1,0 +1,8 @@
+"""`python -m mcpline` is the `mcpline` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

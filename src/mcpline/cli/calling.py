@@ -1,0 +1,126 @@
+"""`call`, `read` and `prompt`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import uritemplate
+
+from ..client import Client
+from ..codegen.comparing import suggestion
+from ..codegen.methods import resource_method
+from ..codegen.signatures import signature_of
+from ..errors import AuthError, McpError, RpcError
+from ..protocol.dumping import dump
+from ..protocol.models import CallToolResult, ResourceTemplate
+from . import content
+from .arguments import Arguments
+from .failures import NEGATIVE, Failure, describe
+from .files import refuse_own_input, save
+from .progress import ProgressBar
+from .sources import live
+from .terminal import Terminal, is_tty
+
+T = TypeVar("T")
+
+
+def call(options: Namespace, terminal: Terminal) -> None:
+    """`mcpline call`."""
+    arguments = Arguments(options.pairs, options.arguments)
+    result = _attended(lambda mcp: _call(mcp, options.name, arguments), options, terminal)
+    if options.json:
+        terminal.show_json(dump(result))
+    if result.is_error:
+        said = "\n".join(content.of_tool(result)) or "It gave no reason."
+        raise Failure(f"{options.name} failed: {said}", NEGATIVE)
+    for text in () if options.json else content.of_tool(result):
+        terminal.show(text)
+
+
+def read(options: Namespace, terminal: Terminal) -> None:
+    """`mcpline read`."""
+    if options.json and options.output is not None:
+        raise Failure("Use --json or --output, not both.")
+    refuse_own_input(options)
+    uri = _expanded(options.uri, Arguments(options.pairs))
+    result = _attended(lambda mcp: mcp.read_resource(uri), options, terminal)
+    parts = result.contents
+    if options.json:
+        terminal.show_json(dump(result))
+    elif options.output is None:
+        for part in parts:
+            terminal.show(content.of_resource(part))
+        if any(part.text is None for part in parts):
+            terminal.note("--output FILE saves the bytes.")
+    elif len(parts) == 1:
+        save(options.output, parts[0].to_bytes(), terminal)
+    else:
+        raise Failure(f"The resource has {len(parts)} parts, and a file holds one. Use --json.")
+
+
+def prompt(options: Namespace, terminal: Terminal) -> None:
+    """`mcpline prompt`."""
+    arguments = Arguments(options.pairs).as_text()
+    result = _attended(lambda mcp: mcp.get_prompt(options.name, arguments), options, terminal)
+    if options.json:
+        terminal.show_json(dump(result))
+    elif result.messages:
+        messages = (f"{each.role}: {content.of_block(each.content)}" for each in result.messages)
+        terminal.show("\n\n".join(messages))
+
+
+def _attended(work: Callable[[Client], Awaitable[T]], options: Namespace, terminal: Terminal) -> T:
+    """What `work` gives, with its progress shown and its questions answered."""
+    server = live(options, terminal)
+    answers = Arguments(options.answer)
+    # A bar would be drawn over the wire log, which shows the progress anyway.
+    bar = ProgressBar(terminal, visible=is_tty(sys.stderr) and not options.wire)
+    callbacks: dict[str, Any] = {"on_progress": bar.update}
+    if options.answer or is_tty(sys.stdin):
+        from .questions import Questions
+
+        callbacks["on_elicit"] = Questions(server.address, answers, options, terminal, bar).ask
+    try:
+        return server.use(work, **callbacks)
+    finally:
+        bar.erase()
+
+
+async def _call(mcp: Client, name: str, arguments: Arguments) -> CallToolResult:
+    if not arguments.texts:
+        return await mcp.call_tool(name, arguments.exact)
+    await mcp.server_info()  # a server that is down is not a listing that failed
+    try:
+        tools = {each.name: each for each in reversed(await mcp.list_tools())}
+    except AuthError:
+        raise
+    except McpError as failure:
+        reason = f"The tools cannot be listed ({describe(failure).rstrip('.')})."
+        return await mcp.call_tool(name, arguments.untyped(reason))
+    if name in tools:
+        return await mcp.call_tool(name, arguments.typed(signature_of(tools[name]).arguments))
+    # Servers do have tools that they do not list.
+    reason = f"The server lists no tool {name!r}{suggestion(name, tools)}."
+    try:
+        result = await mcp.call_tool(name, arguments.untyped(reason))
+    except RpcError as refusal:
+        raise Failure(f"{reason} {refusal}") from None
+    if result.is_error:
+        raise Failure(f"{reason} It answered: {result.text}")
+    return result
+
+
+def _expanded(uri: str, arguments: Arguments) -> str:
+    values = arguments.exact | {k: v if len(v) > 1 else v[0] for k, v in arguments.texts.items()}
+    if "{" not in uri and not values:
+        return uri
+    try:
+        variables = resource_method(ResourceTemplate(uri)).arguments.properties
+    except ValueError as invalid:
+        raise Failure(f"Cannot read {uri}: {invalid}.") from None
+    if unknown := [key for key in values if key not in variables]:
+        raise Failure(f"{uri} has no variable {unknown[0]!r}.")
+    if missing := [key for key, each in variables.items() if each.required and key not in values]:
+        raise Failure(f"{uri} needs {' and '.join(f'{key}=VALUE' for key in missing)}.")
+    return uritemplate.expand(uri, values)

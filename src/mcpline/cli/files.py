@@ -1,0 +1,57 @@
+"""Writes an output file whole, or not at all."""
+
+import contextlib
+import errno
+import os
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from .. import mcpjson
+from .failures import Failure
+from .terminal import Terminal, is_tty
+
+
+def refuse_own_input(options: Namespace) -> None:
+    """Fail if `--output` is a file that the command reads."""
+    for name in (options.source, options.config or mcpjson.FILE_NAME) if options.output else ():
+        with contextlib.suppress(OSError):
+            if os.path.isfile(name) and os.path.samefile(name, options.output):
+                raise Failure(f"--output would overwrite {name}. Name another file.")
+
+
+def save(name: str, data: bytes, terminal: Terminal) -> None:
+    """Put `data` in the file `name`, where `-` is standard output."""
+    if name in ("-", "/dev/stdout"):
+        terminal.write(terminal.safe(data.decode(errors="replace")) if is_tty(sys.stdout) else data)
+        return
+    try:
+        if os.path.exists(name) and not os.path.isfile(name):
+            Path(name).write_bytes(data)  # a device or a pipe, which must stay one
+        elif not name or name.endswith(os.sep):
+            raise OSError(errno.EISDIR, "It is not a file's name")
+        else:
+            _replace(Path(os.path.realpath(name)), data)
+    except OSError as failure:
+        cause = "Its folder does not exist" if failure.errno == errno.ENOENT else failure.strerror
+        raise Failure(f"Cannot write {name}. {cause}.") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    exists = path.exists()
+    if exists and not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, "It is read-only")
+    # Unlike tempfile's, this file gets the permissions of any other new one.
+    draft = path.with_name(f".mcpline-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if exists:
+                shutil.copymode(path, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

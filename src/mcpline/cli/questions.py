@@ -1,0 +1,184 @@
+"""Puts a server's questions to the person at the terminal."""
+
+import asyncio
+import concurrent.futures
+import sys
+import threading
+from argparse import Namespace
+
+from yarl import URL
+
+from .. import checks
+from ..protocol.inputs import ElicitRequest, ElicitResult
+from ..protocol.jsonrpc import Json
+from ..protocol.markers import UNSET
+from .arguments import Arguments, typed_value
+from .failures import Failure
+from .forms import Field, fields_of
+from .progress import ProgressBar
+from .sources import open_page
+from .terminal import Terminal, is_tty, one_line
+
+
+class Questions:
+    """`ask` is the client's `on_elicit`. `answers` are those from the command line."""
+
+    def __init__(
+        self,
+        server: str,
+        answers: Arguments,
+        options: Namespace,
+        terminal: Terminal,
+        bar: ProgressBar,
+    ) -> None:
+        self._server, self._answers, self._terminal, self._bar = server, answers, terminal, bar
+        self._opens_pages = not options.no_browser
+        self._turn = asyncio.Lock()
+        self._typing: asyncio.Future[str] | None = None
+
+    async def ask(self, question: ElicitRequest) -> ElicitResult:
+        """The answer to a form, or to a request to visit a page."""
+        fields = fields_of(question.requested_schema or {})
+        values = self._given(fields)
+        missing = [each.key for each in fields if _needs_value(each, values)]
+        if values and not missing:
+            return ElicitResult("accept", values)
+        if not is_tty(sys.stdin):
+            keys = missing or [each.key for each in fields[:1]]
+            advice = "".join(f" --answer {key}=VALUE" for key in keys)
+            raise Failure(
+                f'The server asks: "{question.message}" '
+                f"Run this at a terminal{advice and ', or pass'}{advice}."
+            )
+        async with self._turn:
+            with self._bar.paused():
+                self._terminal.note(f"\n{self._server} asks:")
+                self._say(question.message)
+                try:
+                    if question.mode == "url":
+                        return await self._visit(question.url)
+                    return await self._fill(fields, values)
+                except EOFError:
+                    self._terminal.note("\nDeclined.")
+                    return ElicitResult("decline")
+
+    def _given(self, fields: list[Field]) -> Json:
+        exact, texts = self._answers.exact, self._answers.texts
+        return {
+            each.key: exact[each.key]
+            if each.key in exact
+            else typed_value(each.key, texts[each.key], each.property.shape)
+            for each in fields
+            if each.key in exact or each.key in texts
+        }
+
+    async def _fill(self, fields: list[Field], given: Json) -> ElicitResult:
+        if not fields:
+            return await self._decide("Agree?", {})
+        defaults = {each.key: each.property.default for each in fields}
+        values = {k: v for k, v in defaults.items() if v is not UNSET and v is not None} | given
+        self._terminal.note("Enter skips a field or keeps the [value] shown. Ctrl-D declines.")
+        while True:
+            for field in fields:
+                await self._fill_field(field, values)
+            self._terminal.note("")
+            for field in fields:
+                if field.key in values:
+                    self._say(f"{field.label()}: {field.show(values[field.key])}")
+            if (
+                choice := await self._choose("Send this?", "yes", "edit", "no", "cancel")
+            ) != "edit":
+                return _result(choice, values)
+
+    async def _fill_field(self, field: Field, values: Json) -> None:
+        required = ", required" if field.property.required else ""
+        self._terminal.note("\n" + self._line(f"{field.label()} ({field.kind()}{required})"))
+        self._say(str(field.schema.get("description") or ""))
+        is_numbered = field.is_numbered()
+        for number, (_, title) in enumerate(field.choices(), 1):
+            self._say(f"{number}. {title}" if is_numbered else f"- {title}")
+        kept = f"[{self._line(field.show(values[field.key]))}] " if field.key in values else ""
+        while True:
+            text = await self._input(f"{kept}> ")
+            try:
+                if text:
+                    values[field.key] = field.read(text)
+            except ValueError as misfit:
+                self._say(f"That does not fit: {misfit}.")
+                continue
+            if not _needs_value(field, values):
+                return
+            self._say("This one is required.")
+
+    async def _visit(self, address: str | None) -> ElicitResult:
+        try:
+            url = URL(checks.url("url", address))
+        except (TypeError, ValueError):
+            self._terminal.note("Declined, since its page is not at an http(s) address.")
+            return ElicitResult("decline")
+        self._terminal.note(f"\n  Page: {url}\n  Site: {url.raw_host}")
+        if "xn--" in (url.raw_host or ""):
+            self._say("Take care: this name has letters outside ASCII, and may imitate another.")
+        if self._opens_pages:
+            choice = await self._choose("Open it in your browser?", "yes", "no", "cancel")
+            if choice != "yes":
+                return _result(choice, None)
+            open_page(str(url))
+        return await self._decide("Have you finished on the page?", None)
+
+    async def _decide(self, question: str, content: Json | None) -> ElicitResult:
+        return _result(await self._choose(question, "yes", "no", "cancel"), content)
+
+    async def _choose(self, question: str, *words: str) -> str:
+        """One of `words`. None is the default, so a stray Enter agrees to nothing."""
+        menu = ", ".join(f"[{word[0]}]{word[1:]}" for word in words)
+        while True:
+            typed = (await self._input(f"{question} {menu}: ")).strip().lower()
+            for word in words:
+                if typed in (word, word[0]):
+                    return word
+
+    async def _input(self, prompt: str) -> str:
+        self._terminal.note(prompt, end="")
+        # A question that the server withdrew leaves its reader waiting, and the next one uses it.
+        if self._typing is None or self._typing.done():
+            self._typing = asyncio.wrap_future(_next_line())
+        line = await asyncio.shield(self._typing)
+        if not line:
+            raise EOFError
+        return line.rstrip("\r\n")
+
+    def _line(self, text: str) -> str:
+        return one_line(self._terminal.safe_note(text), 200)
+
+    def _say(self, text: str) -> None:
+        """Indented, so that the server's lines cannot pass for the command's."""
+        for line in text.splitlines():
+            self._terminal.note("  " + line)
+
+
+def _needs_value(field: Field, values: Json) -> bool:
+    about = field.property
+    return about.required and field.key not in values and about.default in (UNSET, None)
+
+
+def _result(choice: str, content: Json | None) -> ElicitResult:
+    if choice == "yes":
+        return ElicitResult("accept", content)
+    return ElicitResult("decline" if choice == "no" else "cancel")
+
+
+def _next_line() -> "concurrent.futures.Future[str]":
+    """A line of standard input, read by a thread that never keeps the process from ending."""
+    line: concurrent.futures.Future[str] = concurrent.futures.Future()
+
+    def read() -> None:
+        try:
+            # Python cannot exit while a thread holds the lock of the buffered sys.stdin.
+            with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:
+                line.set_result(unbuffered.readline().decode(sys.stdin.encoding, "replace"))
+        except OSError:
+            line.set_result("")
+
+    threading.Thread(target=read, daemon=True).start()
+    return line

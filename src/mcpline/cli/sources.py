@@ -1,0 +1,221 @@
+"""From SOURCE and the connection options to a catalogue, or to a server and its settings."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+import threading
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+import attrs
+from yarl import URL
+
+from .. import checks, mcpjson
+from ..client import Client
+from ..container import connect
+from ..credentials import Auth, Bearer
+from ..pipeline import Next, Request, Response
+from ..redaction import address
+from .failures import TERMINATED, Failure
+from .terminal import Terminal
+
+if TYPE_CHECKING:
+    from ..codegen import Catalogue
+
+T = TypeVar("T")
+
+_is_credential: Final = re.compile(r"auth|cookie|key|pass|secret|token", re.IGNORECASE).search
+_is_variable: Final = re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch
+_is_host: Final = re.compile(r"(localhost|[\w.-]+:\d+|[\w-]+(\.[\w-]+)+(?=/))(/.*)?").fullmatch
+
+
+@attrs.frozen(repr=False)
+class Server:
+    """A live server. `settings` are keywords of `connect`."""
+
+    url: str
+    settings: dict[str, Any]
+
+    @property
+    def address(self) -> str:
+        """The URL without what may be secret."""
+        return address(URL(self.url))
+
+    def use(self, work: Callable[[Client], Awaitable[T]], **settings: Any) -> T:
+        """What `work` gives, with a client that is closed afterwards."""
+
+        async def connected() -> T:
+            async with connect(self.url, **self.settings | settings) as mcp:
+                return await work(mcp)
+
+        return run(connected)
+
+
+def run(work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work` on an event loop. Like Ctrl-C, SIGTERM lets it tell the server first."""
+
+    async def stoppable() -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        with contextlib.suppress(RuntimeError):  # on Windows, or in a thread
+            task.get_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await work()
+
+    try:
+        return asyncio.run(stoppable())
+    except asyncio.CancelledError:
+        raise Failure("Terminated.", TERMINATED) from None
+
+
+def resolve(options: Namespace, terminal: Terminal) -> Server | Path:
+    """The server that SOURCE names, or the file of a saved catalogue."""
+    source = options.source
+    if "://" in source:
+        try:
+            url = checks.url("url", source)
+        except ValueError:
+            raise Failure("SOURCE is not a valid http:// or https:// URL.") from None
+        return _server(url, {}, options, terminal)
+    is_file = os.path.exists(source) and not os.path.isdir(source)
+    config = options.config or mcpjson.FILE_NAME
+    names = f"there is no {config} here"
+    if not (is_file and source.endswith(".json")) and (options.config or os.path.exists(config)):
+        servers = mcpjson.load(config)
+        if source in servers:
+            entry = servers[source]
+            return _server(entry["url"], entry["headers"], options, terminal)
+        names = f"{config} has {', '.join(servers) or 'no servers'}"
+    if is_file:
+        return Path(source)
+    shown = re.sub(r"^.*@|\?.*", "", source)
+    if _is_host(shown) and not shown.endswith(".json"):
+        raise Failure(f"{shown} needs http:// or https:// before it.")
+    raise Failure(f"{shown!r} is not a URL, a file or a server's name ({names}).")
+
+
+def live(options: Namespace, terminal: Terminal) -> Server:
+    """The server that SOURCE names."""
+    source = resolve(options, terminal)
+    if isinstance(source, Path):
+        raise Failure(f"{source} is a file. This command needs a URL, or a name in .mcp.json.")
+    return source
+
+
+def catalogue_of(source: Server | Path) -> "Catalogue":
+    """What the source lists."""
+    from ..codegen import Catalogue
+
+    if isinstance(source, Server):
+        return source.use(Catalogue.fetch)
+    try:
+        return Catalogue.load(source)
+    except ValueError:
+        if source.name.endswith("mcp.json"):
+            advice = f"Give a server's name as SOURCE, with --config {source}."
+            raise Failure(f"{source} is not a catalogue. {advice}") from None
+        raise
+
+
+def sign_out(options: Namespace, terminal: Terminal) -> None:
+    """`mcpline sign-out`."""
+    options.oauth = True
+    server = live(options, terminal)
+    run(lambda: server.settings["auth"].sign_out(server.url))
+    terminal.note(f"No tokens are stored for {server.address} now.")
+
+
+def open_page(url: str) -> None:
+    """Show `url` in the browser, without waiting: some browsers return only when they close."""
+    import webbrowser
+
+    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def _server(url: str, headers: dict[str, str], options: Namespace, terminal: Terminal) -> Server:
+    given = {name: mcpjson.expand(value) for name, value in options.header}
+    replaced = {name.lower() for name in given}
+    headers = {name: each for name, each in headers.items() if name.lower() not in replaced} | given
+    terminal.hide(headers.values())
+    _hide_parts(URL(url), terminal)
+
+    async def hide_credentials(request: Request, call_next: Next) -> Response:
+        terminal.hide(_credentials(request.headers.items()), in_results=True)
+        return await call_next(request)
+
+    handlers: list[Any] = [hide_credentials]
+    if options.wire:
+        from .wire import wire_log
+
+        handlers.append(wire_log(terminal))
+    settings = {
+        "headers": headers,
+        "auth": _auth(options, terminal),
+        "timeout": options.timeout,
+        "protocol_version": options.protocol_version,
+        "ssl": options.ca_file and Path(options.ca_file),
+        "attempt_handlers": handlers,
+    }
+    others = _settings("--set", options.set)
+    if own := sorted(others.keys() & {"url", "headers", "auth", "attempt_handlers"}):
+        raise Failure(f"--set cannot change {own[0]}.")
+    return Server(url, others | {key: each for key, each in settings.items() if each})
+
+
+def _hide_parts(url: URL, terminal: Terminal) -> None:
+    # Some servers take their key as a step of the path, where it arrives from the environment.
+    steps = set(url.parts) & set(os.environ.values())
+    terminal.hide(each for each in (*steps, *url.query.values()) if len(each) > 7)
+    named = [*url.query.items(), ("password", url.password or "")]
+    terminal.hide(_credentials(named), in_results=True)
+
+
+def _credentials(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """The values whose names say that they are secret, without a scheme such as `Bearer`."""
+    return [
+        value.split(" ", 1)[-1]
+        for name, value in pairs
+        if _is_credential(name) and not name.lower().startswith("mcp-")
+    ]
+
+
+def _auth(options: Namespace, terminal: Terminal) -> Auth | None:
+    uses_oauth = options.oauth or options.oauth_option
+    if options.token_env is not None:
+        if uses_oauth:
+            raise Failure("Use --token-env or OAuth, not both.")
+        return Bearer(_token(options.token_env))
+    if not uses_oauth:
+        return None
+    from ..oauth import from_config
+
+    def redirect(url: str) -> None:
+        terminal.note(f"To sign in, open this address in a browser:\n{url}")
+        if not options.no_browser:
+            open_page(url)
+
+    config: dict[str, Any] = {"grant": "authorization_code"}
+    config |= _settings("--oauth-option", options.oauth_option)
+    if "token_file" not in config:
+        config.setdefault("store", "file")
+    if config["grant"].lower().replace("-", "_") == "authorization_code":
+        config["redirect"] = redirect
+    return from_config(config)
+
+
+def _token(variable: str) -> str:
+    if token := os.environ.get(variable, "").strip():
+        return token
+    # What does not look like a variable's name is probably the token itself.
+    named = variable if _is_variable(variable) and len(variable) < 32 else "that it names"
+    raise Failure(f"--token-env: the environment variable {named} is not set, or is empty.")
+
+
+def _settings(option: str, pairs: list[str]) -> dict[str, str]:
+    if not all("=" in each for each in pairs):
+        raise Failure(f"{option} takes KEY=VALUE.")
+    split = (each.split("=", 1) for each in pairs)
+    return {key.replace("-", "_"): mcpjson.expand(value) for key, value in split}

@@ -1,0 +1,25 @@
+"""`--wire`: each message, as it goes out or comes in."""
+
+import json
+
+from ..wirelog import WireEntry, WireLog
+from .terminal import Terminal
+
+
+def wire_log(terminal: Terminal) -> WireLog:
+    """An attempt handler that prints its entries on standard error."""
+    return WireLog(0, on_entry=lambda entry: terminal.note(_text(entry)))
+
+
+def _text(entry: WireEntry) -> str:
+    if entry.direction == "out":
+        title = f"-> {entry.exchange} {entry.http_method} {entry.label}"
+    else:
+        facts = [entry.status, entry.content_type, f"{(entry.duration or 0) * 1000:.0f} ms"]
+        title = " ".join(map(str, filter(None, [f"<- {entry.exchange}", *facts, entry.error])))
+    lines = [f"{name}: {value}" for name, value in entry.headers.items()]
+    if isinstance(entry.message, str):
+        lines += entry.message.split("\n")
+    elif entry.message is not None:
+        lines += json.dumps(entry.message, indent=2, ensure_ascii=False).split("\n")
+    return "\n   ".join([title, *lines])
