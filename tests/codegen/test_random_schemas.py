@@ -16,6 +16,7 @@ from mcpline.declarations import declarations
 from tests.codegen.drawing import (
     AWKWARD_NAMES,
     AWKWARD_TEXTS,
+    SCALARS,
     is_valid,
     random_schema,
     valid_values,
@@ -62,6 +63,36 @@ async def test_a_random_sdk_checks_clean_and_loses_nothing(seed):
                 sent, decoded = await round_trip(sdk, recorder, each.name, arguments, result)
                 assert is_valid(each.input_schema)(sent)
                 assert without_nulls(decoded) == without_nulls(result)
+
+
+def mutated(schema, rng):
+    """A copy of `schema` in which one property has another type."""
+    schema = json.loads(json.dumps(schema))
+    nodes = [schema]
+    for node in nodes:
+        nodes += node.values() if isinstance(node, dict) else node if isinstance(node, list) else []
+    owners = [each for each in nodes if isinstance(each, dict) and each.get("properties")]
+    if owners:
+        owner = rng.choice(owners)
+        key = rng.choice(list(owner["properties"]))
+        owner["properties"][key] = {"type": rng.choice([*SCALARS, "array", ["string", "null"]])}
+        owner["required"] = rng.choice([owner["required"], []])
+    return schema
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+async def test_a_changed_result_that_passes_the_check_still_decodes(seed):
+    rng, recorder = random.Random(seed), Recorder()
+    before = json.loads(json.dumps(random_schema(rng)).replace("\\ud8", "\\u08"))
+    cls = imported(listing(tool(gives=before))).Sdk
+    async with recorder.connect(cls) as sdk:
+        for after in [before, *(mutated(before, rng) for _ in range(5))]:
+            report = check(cls, listing(tool(gives=after)))
+            assert report.ok or after is not before
+            is_vouched_for = report.ok and not report.harmless
+            for result in valid_values(after, rng, 4 * is_vouched_for, unnamed_keys=False):
+                recorder.give(result)
+                await sdk.run()
 
 
 @pytest.mark.slow

@@ -1,15 +1,17 @@
 """Whether every value that one side may give is one that the other side takes."""
 
 import difflib
+import functools
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Final, NamedTuple
+from itertools import islice, product
+from typing import Final, NamedTuple, TypeAlias
 
 from ..protocol.markers import UNSET
 from .reading import Steps
 from .shapes import (
     ANY,
     INTEGER,
+    NEVER,
     NULL,
     NUMBER,
     Array,
@@ -21,6 +23,7 @@ from .shapes import (
     Shape,
     Tuple,
     options,
+    scalar_of,
     union,
 )
 
@@ -34,94 +37,111 @@ class Difference(NamedTuple):
     at: Steps = ()
 
 
+Pair: TypeAlias = tuple[Shape, Shape]
+#: Yields differences, and each pair of shapes whose own differences it needs before it goes on.
+Work: TypeAlias = Iterator[Difference | Pair]
+
+
 class Comparison:
     """Compares in one direction: the SDK is `sending` the values, or else receiving them."""
 
     def __init__(self, *, sending: bool) -> None:
         self._sending = sending
-        self._known: dict[tuple[Shape, Shape], list[Difference]] = {}
+        self._known: dict[Pair, list[Difference]] = {}
+        self._without_null = functools.cache(_without_null)
 
     def between(self, ours: Shape, theirs: Shape) -> list[Difference]:
         """How the SDK's shape differs from the server's, the breaking differences first."""
-        if (ours, theirs) not in self._known:
-            self._known[ours, theirs] = []  # a cycle adds nothing of its own
-            found = sorted(dict.fromkeys(self._compare(ours, theirs)), key=lambda d: not d.breaking)
-            self._known[ours, theirs] = found[:_MOST_DIFFERENCES]
+        # A path through classes that hold each other can be longer than Python's own stack.
+        stack: list[tuple[Pair, Work, dict[Difference, None]]] = []
+
+        def start(pair: Pair) -> None:
+            if pair not in self._known:
+                self._known[pair] = []  # a cycle adds nothing of its own
+                stack.append((pair, self._compare(*pair), {}))
+
+        start((ours, theirs))
+        while stack:
+            pair, work, found = stack[-1]
+            step = next(work, None)
+            if step is None:
+                stack.pop()
+                ranked = sorted(found, key=lambda each: (not each.breaking, len(each.at)))
+                self._known[pair] = ranked[:_MOST_DIFFERENCES]
+            elif isinstance(step, Difference):
+                found[step] = None
+            else:
+                start(step)
         return self._known[ours, theirs]
 
-    def _compare(self, ours: Shape, theirs: Shape) -> Iterator[Difference]:
-        if ours is theirs or ours is ANY or not options(ours):
+    def _compare(self, ours: Shape, theirs: Shape) -> Work:
+        if ours is theirs or ours is ANY or ours is NEVER:
             return
         if theirs is ANY:
             yield Difference(False, f"the SDK has {describe(ours)}; the server states no type")
-            return
-        given, taken = (ours, theirs) if self._sending else (theirs, ours)
-        refused = False
-        used: set[Shape] = set()
-        takers = options(taken)
-        for option in options(given):
-            if isinstance(option, Choice):
-                used.update(each for each in takers if isinstance(each, Choice | Scalar))
-                yield from self._values(option, takers, options(given))
-                continue
-            fitting = [each for each in takers if _is_same_kind(option, each)]
-            if fitting:
-                best, differences = self._best(option, fitting)
-                used.add(best)
-                yield from differences
-            elif self._sending and (choices := _choices_of(option, takers)):
-                used.update(choices)
-                if not _choices_of(option, options(given)):
-                    yield Difference(False, f"the server takes only {describe(union(choices))}")
-            else:
-                refused = True
+        elif _is_same_kind(*self._turned(ours, theirs)):
+            yield from self._parts(ours, theirs)
+        else:
+            yield from self._alternatives(ours, theirs)
+
+    def _turned(self, ours: Shape, theirs: Shape) -> Pair:
+        """The side that gives a value and the side that takes it. Turning twice changes nothing."""
+        return (ours, theirs) if self._sending else (theirs, ours)
+
+    def _alternatives(self, ours: Shape, theirs: Shape) -> Work:
+        given, takers = map(options, self._turned(ours, theirs))
         verb = "takes" if self._sending else "gives"
-        text = f"the SDK has {describe(ours)}; the server {verb} {describe(theirs)}"
-        if refused:
-            yield Difference(True, text)
-        elif self._sending and any(
-            each not in used and isinstance(each, Record | Array | Scalar) and each is not NULL
-            for each in takers
-            if not any(_is_same_kind(option, each) for option in options(given))
-        ):
-            yield Difference(False, text)
+        mismatch = f"the SDK has {describe(ours)}; the server {verb} {describe(theirs)}"
+        is_refused = False
+        twins = {_outline(each): each for each in takers if isinstance(each, Record)}
+        for option in given:
+            # Most of a large union is unchanged, and needs no search.
+            if isinstance(option, Record) and (twin := twins.get(_outline(option))):
+                yield (pair := self._turned(option, twin))
+                if not self._known[pair]:
+                    continue
+            if isinstance(option, Choice):
+                yield from self._values(option, takers, given)
+            elif fitting := [each for each in takers if _is_same_kind(option, each)]:
+                yield from self._closest(option, fitting)
+            elif not (self._sending and (choices := _choices_of(option, takers))):
+                is_refused = True
+                yield Difference(True, mismatch)
+            elif not _choices_of(option, given):
+                yield Difference(False, f"the server takes only {describe(union(choices))}")
+        unused = (each for each in takers if not any(_may_meet(one, each) for one in given))
+        if self._sending and not is_refused and any(each is not NULL for each in unused):
+            yield Difference(False, mismatch)
 
-    def _values(
-        self, given: Choice, takers: list[Shape], all_given: list[Shape]
-    ) -> Iterator[Difference]:
-        listed, offered = _spellings(takers), _spellings(all_given)
-        for scalar in given.scalars:
+    def _values(self, choice: Choice, takers: list[Shape], given: list[Shape]) -> Work:
+        listed, offered = _spellings(takers), _spellings(given)
+        for scalar in choice.scalars:
             is_open = any(_is_same_kind(scalar, each) for each in takers)
-            unknown = [
-                repr(value)
-                for value in given.values
-                if repr(value) not in listed and Choice((value,)).scalars == [scalar]
-            ]
+            values = (repr(each) for each in choice.values if scalar_of(each) is scalar)
+            unknown = _some(each for each in values if each not in listed)
             if unknown and self._sending and not is_open:
-                yield Difference(True, f"the server does not take {_some(unknown)}")
+                yield Difference(True, f"the server does not take {unknown}")
             elif unknown and not self._sending and (_choices_of(scalar, takers) or not is_open):
-                yield Difference(
-                    not is_open,
-                    f"the server may give {_some(unknown)}, which the SDK does not list",
-                )
-        if self._sending and (others := [each for each in listed if each not in offered]):
-            yield Difference(False, f"the server also takes {_some(others)}")
+                text = f"the server may give {unknown}, which the SDK does not list"
+                yield Difference(not is_open, text)
+        if self._sending and (others := _some(each for each in listed if each not in offered)):
+            yield Difference(False, f"the server also takes {others}")
 
-    def _best(self, given: Shape, takers: list[Shape]) -> tuple[Shape, list[Difference]]:
-        """The member of a union that differs least from `given`."""
+    def _closest(self, given: Shape, takers: list[Shape]) -> Work:
+        """The differences between `given` and the member of a union that is most like it."""
         if len(takers) > 1:
             takers = [each for each in takers if not _is_other_variant(given, each)] or takers
             takers.sort(key=lambda each: len(_keys(given) ^ _keys(each)))
         tried = []
         for taker in takers:
-            ours, theirs = (given, taker) if self._sending else (taker, given)
-            differences = list(self._parts(ours, theirs))
-            if not differences:
-                return taker, []
-            tried.append((taker, differences))
-        return min(tried, key=lambda each: (sum(d.breaking for d in each[1]), len(each[1])))
+            pair = self._turned(given, taker)
+            yield pair
+            if not self._known[pair]:
+                return
+            tried.append(self._known[pair])
+        yield from min(tried, key=lambda each: (sum(d.breaking for d in each), len(each)))
 
-    def _parts(self, ours: Shape, theirs: Shape) -> Iterator[Difference]:
+    def _parts(self, ours: Shape, theirs: Shape) -> Work:
         """The differences inside two shapes of one kind."""
         match ours, theirs:
             case Record(), Record():
@@ -142,11 +162,10 @@ class Comparison:
                 for n, pair in enumerate(zip(ours.items, theirs.items, strict=True)):
                     yield from self._under(n, *pair)
             case _:
-                for our_part in ours.parts:
-                    for their_part in theirs.parts:
-                        yield from self._under("*", our_part, their_part)
+                for our_part, their_part in product(ours.parts, theirs.parts):
+                    yield from self._under("*", our_part, their_part)
 
-    def _records(self, ours: Record, theirs: Record) -> Iterator[Difference]:
+    def _records(self, ours: Record, theirs: Record) -> Work:
         new = [key for key in theirs.properties if key not in ours.properties]
         for key, part in ours.properties.items():
             if key in theirs.properties:
@@ -168,7 +187,7 @@ class Comparison:
         if ours.rest and theirs.rest and theirs.is_open:
             yield from self._under("*", ours.rest, theirs.rest)
 
-    def _presence(self, key: str, ours: Property, theirs: Property) -> Iterator[Difference]:
+    def _presence(self, key: str, ours: Property, theirs: Property) -> Work:
         if self._sending:
             is_always_sent = ours.required or not (ours.default is None or ours.default is UNSET)
             if theirs.required and not is_always_sent:
@@ -182,12 +201,13 @@ class Comparison:
 
     def _present(self, part: Property) -> Shape:
         """A property's shape on the wire, where a None that is left out never appears."""
-        if self._sending and part.default is None and NULL in options(part.shape):
-            return union(each for each in options(part.shape) if each is not NULL)
-        return part.shape
+        is_left_out = self._sending and part.default is None
+        return self._without_null(part.shape) if is_left_out else part.shape
 
-    def _under(self, step: str | int, ours: Shape, theirs: Shape) -> Iterator[Difference]:
-        return (each._replace(at=(step, *each.at)) for each in self.between(ours, theirs))
+    def _under(self, step: str | int, ours: Shape, theirs: Shape) -> Work:
+        yield ours, theirs
+        for each in self._known[ours, theirs]:
+            yield each._replace(at=(step, *each.at))
 
 
 def describe(shape: Shape) -> str:
@@ -228,6 +248,16 @@ def _is_same_kind(given: Shape, taken: Shape) -> bool:
     return given is taken or (given is INTEGER and taken is NUMBER)
 
 
+def _may_meet(given: Shape, taken: Shape) -> bool:
+    """Whether the two have a JSON type in common."""
+    ones, others = (each.scalars if isinstance(each, Choice) else [each] for each in (given, taken))
+    return any(_is_same_kind(one, other) for one, other in product(ones, others))
+
+
+def _without_null(shape: Shape) -> Shape:
+    return union(each for each in options(shape) if each is not NULL)
+
+
 def _choices_of(scalar: Shape, shapes: list[Shape]) -> list[Shape]:
     """Those of `shapes` that list values of the type `scalar`."""
     kinds = {scalar, INTEGER} if scalar is NUMBER else {scalar}
@@ -236,6 +266,14 @@ def _choices_of(scalar: Shape, shapes: list[Shape]) -> list[Shape]:
 
 def _spellings(shapes: list[Shape]) -> dict[str, None]:
     return {text: None for each in shapes if isinstance(each, Choice) for text in each.spellings}
+
+
+def _outline(record: Record) -> object:
+    """A record's keys, and the values of those that may be tags."""
+    return frozenset(
+        (key, each.shape.values if isinstance(each.shape, Choice) and each.required else None)
+        for key, each in record.properties.items()
+    )
 
 
 def _keys(shape: Shape) -> set[str]:

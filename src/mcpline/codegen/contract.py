@@ -9,13 +9,13 @@ from typing import Any, Final
 from ..declarations import Declaration, declarations
 from ..protocol import fields, results
 from ..protocol.markers import UNSET
-from ..protocol.misfit import Misfit
 from ..protocol.models import CallToolResult, Prompt, Tool
 from ..typed import TypedClient
 from .catalogue import Catalogue
 from .comparing import Comparison, Difference, suggestion
 from .declared import Declared
 from .methods import prompt_arguments
+from .reading import path
 from .report import Finding, Report
 from .shapes import ANY, STRING, Mapping, Record, Shape, options
 from .signatures import Signature, is_repeatable, signature_of
@@ -27,8 +27,7 @@ _QUERY: Final = re.compile(r"\{[?&][^{}]*\}")
 def check(cls: type[TypedClient], catalogue: Catalogue) -> Report:
     """How the declared methods of `cls` differ from `catalogue`.
 
-    Raises TypeError for a declaration that could not be called, and ValueError for types that
-    are nested too deeply to compare.
+    Raises TypeError for a declaration that could not be called.
     """
     if not (isinstance(cls, type) and issubclass(cls, TypedClient)):
         raise TypeError(f"{cls!r} is not a subclass of mcpline.TypedClient.")
@@ -36,11 +35,8 @@ def check(cls: type[TypedClient], catalogue: Catalogue) -> Report:
     declared = declarations(cls).values()
     for declaration in declared:
         subject = f"{declaration.kind} {declaration.name!r}"
-        try:
-            for breaking, text, _ in checker.differences(declaration):
-                (report.breaking if breaking else report.harmless).append(Finding(subject, text))
-        except RecursionError:
-            raise ValueError(f"The types of {subject} are nested too deeply to compare.") from None
+        for breaking, text, _ in checker.differences(declaration):
+            (report.breaking if breaking else report.harmless).append(Finding(subject, text))
     used = {each.name for each in declared if each.kind == "tool"}
     if others := sorted(checker.tools.keys() - used):
         more = f" and {len(others) - 10} more" if others[10:] else ""
@@ -79,14 +75,14 @@ class _Checker:
         return [_missing(name, self.tools)]
 
     def _prompt(self, declared: Declaration, prompt: Prompt) -> Iterator[Difference]:
-        ours = self._sent.fill(Record(), declared.parameters)
+        ours = self._sent.record(declared.parameters)
         for each in ours.properties.values():
             each.shape = STRING  # whatever its type, it is sent as text
         return _placed("argument", self._sending.between(ours, prompt_arguments(prompt)))
 
     def _tool(self, declared: Declaration, tool: Tool) -> Iterator[Difference]:
         signature = signature_of(tool)
-        ours, theirs = self._sent.fill(Record(), declared.parameters), signature.arguments
+        ours, theirs = self._sent.record(declared.parameters), signature.arguments
         taken = Mapping(theirs.rest or ANY) if theirs.is_open and not theirs.properties else theirs
         yield from _placed("argument", self._sending.between(ours, taken))
         yield from _placed("result", self._result(declared, signature))
@@ -154,8 +150,7 @@ def _under_result(result: Shape, *, alone: bool) -> Shape | None:
 def _placed(side: str, differences: Iterable[Difference]) -> Iterator[Difference]:
     """The differences, each with its path at the start of its text."""
     for breaking, text, at in differences:
-        path = Misfit("", at).path.replace("['*']", "[*]")
-        yield Difference(breaking, f"{side} {path}: {text}" if at else f"{side}: {text}")
+        yield Difference(breaking, f"{side} {path(at)}: {text}" if at else f"{side}: {text}")
 
 
 def _missing(name: str, listed: Iterable[str]) -> Difference:

@@ -22,38 +22,53 @@ class Declared:
     def __init__(self, *, output: bool) -> None:
         self._output = output
         self._shapes: dict[Any, Shape] = {}
+        self._unfilled: list[tuple[Record, Any]] = []
 
     def shape(self, hint: Any) -> Shape:
+        shape = self._shape(hint)
+        self._fill_classes()
+        return shape
+
+    def record(self, parameters: Sequence[fields.Field]) -> Record:
+        """The object that a method's parameters make."""
+        record = Record()
+        self._fill(record, parameters, has_defaults=True)
+        self._fill_classes()
+        return record
+
+    def _fill_classes(self) -> None:
+        while self._unfilled:
+            record, hint = self._unfilled.pop()
+            has_defaults = not typing_extensions.is_typeddict(get_origin(hint) or hint)
+            self._fill(record, fields.fields_of(hint), has_defaults=has_defaults)
+
+    def _fill(self, record: Record, parts: Sequence[fields.Field], *, has_defaults: bool) -> None:
+        for part in parts:
+            shape = self._shape(part.hint)
+            if part.extras:
+                record.rest = shape.value if isinstance(shape, Mapping) else ANY
+            else:
+                default = part.default if has_defaults and not part.required else UNSET
+                record.properties[part.wire] = Property(shape, part.required, default)
+
+    def _shape(self, hint: Any) -> Shape:
         hint = fields.unwrap(hint)[0]
         if hint not in self._shapes:
             self._shapes[hint] = ANY  # what an alias finds where it holds itself
             self._shapes[hint] = self._read(hint)
         return self._shapes[hint]
 
-    def fill(self, record: Record, parts: Sequence[fields.Field], *, keyed: bool = False) -> Record:
-        """Gives `record` the keys of `parts`. A `keyed` value, a TypedDict, has no defaults."""
-        for part in parts:
-            shape = self.shape(part.hint)
-            if part.extras:
-                record.rest = shape.value if isinstance(shape, Mapping) else ANY
-            else:
-                default = UNSET if part.required or keyed else part.default
-                record.properties[part.wire] = Property(shape, part.required, default)
-        return record
-
     def _read(self, hint: Any) -> Shape:
         inner = get_args(hint)
         if fields.is_record(hint):
-            cls = get_origin(hint) or hint
-            record = self._shapes[hint] = Record(name=cls.__name__)
-            keyed = typing_extensions.is_typeddict(cls)
-            return self.fill(record, fields.fields_of(hint), keyed=keyed)
+            self._unfilled.append((record := Record(), hint))
+            return record
         if fields.is_union(hint):
-            return union(map(self.shape, fields.members(hint)))
+            return union(map(self._shape, fields.members(hint)))
         if inner and fields.is_mapping(hint):
-            return Mapping(self.shape(inner[1]))
+            return Mapping(self._shape(inner[1]))
         if inner and fields.is_tuple(hint) and ... not in inner:
-            return Tuple(tuple(map(self.shape, inner)))
+            return Tuple(tuple(map(self._shape, inner)))
         if inner and (fields.is_list(hint) or fields.is_set(hint) or fields.is_tuple(hint)):
-            return Array(self.shape(inner[0]))
+            return Array(self._shape(inner[0]))
         return read_schema(schema_of(hint, output=self._output))[0]

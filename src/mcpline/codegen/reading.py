@@ -4,7 +4,6 @@ A value has to fit several schemas at once wherever there is `allOf`, or a keywo
 `anyOf`. So each step reads a list of schemas, and the same list is never read twice.
 """
 
-import json
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, Final, TypeAlias
@@ -12,6 +11,7 @@ from typing import Any, Final, TypeAlias
 from ..protocol.jsonrpc import Json
 from ..protocol.markers import UNSET
 from ..protocol.misfit import Misfit
+from .notes import Notes
 from .references import References
 from .shapes import (
     ANY,
@@ -50,16 +50,6 @@ _CONDITIONAL: Final = frozenset({"if", "dependentSchemas", "dependencies"})
 _UNREAD: Final = _CONDITIONAL | {"not", "$dynamicRef", "$recursiveRef"}
 _TELLING: Final = _SHAPING | _UNREAD
 _KINDS: Final = (*SCALARS, "array", "object")
-_NOTED: Final = {
-    "format": "Format: {}.",
-    "pattern": "Pattern: {}",
-    "minimum": "At least {}.",
-    "exclusiveMinimum": "More than {}.",
-    "maximum": "At most {}.",
-    "exclusiveMaximum": "Less than {}.",
-    "maxLength": "At most {} characters.",
-}
-_SAFE_INTEGER: Final = 2**53 - 1  # zod gives every integer these bounds
 
 
 def read_schema(schema: Json) -> tuple[Shape, list[str]]:
@@ -71,6 +61,11 @@ def read_schema(schema: Json) -> tuple[Shape, list[str]]:
     return shape, list(reader.warnings)
 
 
+def path(at: Steps) -> str:
+    """Such as `$.days[*].high`, where the step "*" is for every item or key."""
+    return Misfit("", at).path.replace("['*']", "[*]")
+
+
 class _Reader:
     def __init__(self, root: Json) -> None:
         self.warnings: dict[str, None] = {}
@@ -78,6 +73,7 @@ class _Reader:
         self.unfilled: deque[tuple[Record, list[Json], Steps, int]] = deque()
         self._root = root
         self._references = References(root)
+        self._notes = Notes()
         self._shapes: dict[object, Shape | None] = {}  # None while it is being read
         self._weights: dict[Shape, int] = {}
         self._steps_left = BASE_STEPS
@@ -90,11 +86,14 @@ class _Reader:
         return self._read_flat(self._flatten(schemas, at), at, depth, chosen)
 
     def fill(self, record: Record, nodes: list[Json], at: Steps, depth: int) -> None:
+        if not self._spend(0, at):
+            record.rest = ANY
+            return
         required = {name: None for node in nodes for name in _texts(node.get("required"))}
         declared = [(_dict(node.get("properties")), _others(node)) for node in nodes]
         for name in {key: None for named, _ in declared for key in named} | required:
             here = (*at, name)
-            within_limit = self._spend(len(nodes), here)
+            within_limit = self._spend(len(nodes) + len(name) // 100, here)
             schemas = [named.get(name, others) for named, others in declared if within_limit]
             flat = self._flatten([each for each in schemas if each is not True], here)
             shape = self._read_flat(flat, here, depth + 1, frozenset())
@@ -102,7 +101,9 @@ class _Reader:
                 continue
             if shape is NEVER:
                 shape = self._widen(here, "is required, yet no value fits it")
-            record.properties[name] = _property(shape, name in required, flat or [])
+            said = {key: value for node in reversed(flat or []) for key, value in node.items()}
+            default, notes = said.get("default", UNSET), self._notes.of(said)
+            record.properties[name] = Property(shape, name in required, default, notes)
         record.rest = self._rest(nodes, at, depth)
 
     def _read_flat(self, flat: list[Json] | None, at: Steps, depth: int, chosen: Chosen) -> Shape:
@@ -159,11 +160,15 @@ class _Reader:
             ):
                 self._warn(at, "has alternatives that only add rules; the server checks those")
                 return _named(self.read(nodes, at, depth + 1, chosen), name)
+            if not self._spend(len(branches), at):
+                return ANY
             read = [self.read([each, *nodes], at, depth + 1, chosen) for each in branches]
             return _named(union(read), name)
         for keyword in sorted({key for node in nodes for key in _UNREAD & node.keys()}):
             self._warn(at, f"uses {keyword!r}, which no type can say; the server checks it")
         kinds = self._kinds(nodes, at)
+        if not self._spend(sum(len(_list(node.get("enum"))) for node in nodes), at):
+            return ANY
         values = _values(nodes)
         if values is not None:
             return _named(self._choice(values, kinds or _KINDS, at), name)
@@ -214,12 +219,12 @@ class _Reader:
             return SCALARS[kind]
         if kind == "array":
             return self._array(nodes, at, depth)
-        has_keys = any(_dict(n.get("properties")) or _texts(n.get("required")) for n in nodes)
+        has_keys = any(_dict(n.get("properties")) or _list(n.get("required")) for n in nodes)
         if not has_keys and (rest := self._rest(nodes, at, depth)) is not NEVER:
             return Mapping(rest or ANY, rest is None and any("properties" in n for n in nodes))
         record = Record(
             name=name or _text(nodes[0].get("title")),
-            description=_text(nodes[0].get("description")),
+            description=self._notes.description(nodes[0]),
         )
         self.unfilled.append((record, nodes, at, depth))
         return record
@@ -227,7 +232,7 @@ class _Reader:
     def _array(self, nodes: list[Json], at: Steps, depth: int) -> Shape:
         layouts = [_layout(node) for node in nodes]
         count = max(len(places) for places, _ in layouts)
-        rest = self.read([rest for _, rest in layouts], (*at, count), depth + 1)
+        rest = self.read([rest for _, rest in layouts], (*at, "*"), depth + 1)
         if not count:
             return Array(ANY if rest is NEVER else rest)
         items = [
@@ -279,7 +284,7 @@ class _Reader:
         return ANY
 
     def _warn(self, at: Steps, problem: str) -> None:
-        self.warnings[f"{Misfit('', at).path} {problem}"] = None
+        self.warnings[f"{path(at)} {problem}"] = None
 
 
 def _has_a_say(node: Json, chosen: Chosen) -> bool:
@@ -300,33 +305,6 @@ def _named(shape: Shape, name: str) -> Shape:
     if isinstance(shape, Union) and sum(each is not NULL for each in shape.members) > 1:
         return Union(shape.members, name=name)
     return shape
-
-
-def _property(shape: Shape, required: bool, nodes: list[Json]) -> Property:
-    said = {key: value for node in reversed(nodes) for key, value in node.items()}
-    notes = [
-        note.format(said[keyword])
-        for keyword, note in _NOTED.items()
-        if type(said.get(keyword)) in (str, int, float)
-        and said[keyword] not in (_SAFE_INTEGER, -_SAFE_INTEGER)
-    ]
-    if said.get("deprecated") is True:
-        notes.insert(0, "Deprecated.")
-    description = _text(said.get("description")).strip()
-    if said.get("default") is not None:
-        notes.append(f"The server's default is {_quoted(said['default'])}.")
-    if notes and description and description[-1] not in ".!?:" and "\n" not in description:
-        description += "."
-    separator = "\n" if "\n" in description else " "
-    description = separator.join(filter(None, [description, " ".join(notes)]))
-    return Property(shape, required, said.get("default", UNSET), description)
-
-
-def _quoted(value: object) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except RecursionError:
-        return "too deep to show"
 
 
 def _values(nodes: list[Json]) -> list[Any] | None:
