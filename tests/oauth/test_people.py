@@ -304,6 +304,15 @@ async def test_closing_one_client_does_not_strand_another_that_waits(server):
         assert await waiting
 
 
+async def test_background_traffic_asks_nobody_to_sign_in(server, authority):
+    async with mcpline.connect(server.url, auth=person()) as mcp:
+        await token_of(mcp)
+        authority.refresh_tokens.clear()
+        server.routes["/mcp"] = answering({}, status=401)  # for the DELETE that ends the session
+    assert authority.grant_types == ["authorization_code", "refresh_token"]
+    assert len(authority.authorizations) == 1
+
+
 async def test_signing_out_forgets_the_tokens(server, authority):
     store = MemoryStore()
     auth = person(store=store)

@@ -145,7 +145,7 @@ class Grant(abc.ABC):
         server = URL(url)
         query = "?" + server.raw_query_string if server.raw_query_string else ""
         issuer, client_id = self.issuer or "", self.client_id or ""
-        # These may choose a tenant or its rights. A person has one set of scopes, which grows.
+        # These may choose a tenant or its rights. A person's scopes belong to the sign-in.
         variant = dict(self.extra_params)
         if self.resource is not True:
             variant["resource"] = str(self.resource)

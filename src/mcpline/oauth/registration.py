@@ -1,15 +1,17 @@
 """Dynamic client registration (RFC 7591)."""
 
-from typing import Any
+from typing import Any, Final
 
 from yarl import URL
 
 from ..errors import AuthError
 from .addresses import is_loopback
-from .clients import SECRET_METHODS
 from .exchange import Exchange, seconds_in
 from .http import text_in
 from .records import Registration
+
+# Basic comes last: some issuers that list it still look for the client's id in the form.
+_METHODS: Final = ("none", "client_secret_post", "client_secret_basic")
 
 
 def is_reusable(registration: Registration, exchange: Exchange, redirect_uri: str) -> bool:
@@ -33,7 +35,7 @@ async def register(exchange: Exchange, redirect_uri: str, client_name: str) -> R
         )
     endpoint = issuer.endpoint(http, "registration_endpoint")
     supported = issuer.lists("token_endpoint_auth_methods_supported")
-    method = next((each for each in ("none", *SECRET_METHODS) if each in supported), "none")
+    method = next((each for each in _METHODS if each in supported), "none")
     metadata: dict[str, Any] = {
         "client_name": client_name,
         "application_type": "native" if is_loopback(URL(redirect_uri)) else "web",
