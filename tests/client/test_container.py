@@ -1,0 +1,161 @@
+"""The container and the settings."""
+
+import subprocess
+import sys
+
+import attrs
+import pytest
+from dependency_injector import containers, providers
+
+import mcpline
+from mcpline.settings import ConnectSettings
+from mcpline.testing import ScriptedTransport, tool_result
+
+URL = "http://127.0.0.1:9/mcp"
+
+
+class App(containers.DeclarativeContainer):
+    config = providers.Configuration()
+    one_mcp = providers.Container(mcpline.Container, config=config.one)
+    two_mcp = providers.Container(mcpline.Container, config=config.two)
+    one = providers.Singleton(mcpline.TypedClient, one_mcp.client)
+    two = providers.Singleton(mcpline.TypedClient, two_mcp.client)
+
+
+@pytest.mark.parametrize("initialize", [False, True])
+async def test_nested_containers_give_plain_objects_and_shut_down(legacy, modern, initialize):
+    app = App(config={"one": {"url": legacy.url, "timeout": "5"}, "two": {"url": modern.url}})
+    if initialize:
+        await app.init_resources()
+    for _ in range(2):
+        await app.one().mcp.call_tool("t")
+        await app.two().mcp.call_tool("t")
+        await app.shutdown_resources()
+        assert not legacy.sessions
+        with pytest.raises(mcpline.McpError, match="closed"):
+            await app.one().mcp.ping()
+        await app.init_resources()
+    assert (legacy.runs, modern.runs) == (2, 2)
+
+
+async def test_shutting_down_what_was_never_used():
+    app = App()
+    await app.shutdown_resources()
+    assert not app.one_mcp.lifespan.initialized
+
+
+def test_the_five_handlers_are_in_order():
+    container = mcpline.Container(config={"url": URL})
+    five = [getattr(container, name)() for name in ("envelope", "session", "sse", "auth", "retry")]
+    assert container.handlers()[-6:-1] == five
+
+
+async def test_providers_can_be_overridden():
+    seen = []
+
+    def noting(name, inner=None):
+        async def handler(request, call_next):
+            seen.append((name, request.method, request.id is not None))
+            return await (inner(request, call_next) if inner else call_next(request))
+
+        return handler
+
+    transport = ScriptedTransport(lambda request: tool_result(request.headers["Authorization"]))
+    container = mcpline.Container(config={"url": URL, "protocol_version": "2026-07-28"})
+    container.transport.override(transport)
+    container.credentials.override("abc")
+    container.call_handlers.override([noting("call")])
+    container.attempt_handlers.override(providers.List(noting("attempt")))
+    container.retry.override(providers.Object(noting("retry", container.retry())))
+    assert await container.client().call_tool("t", returns=str) == "Bearer abc"
+    await container.shutdown_resources()
+    assert seen == [
+        ("call", "tools/call", False),
+        ("retry", "tools/call", True),
+        ("attempt", "tools/call", True),
+    ]
+
+
+async def test_a_call_handler_can_answer():
+    async def canned(request, call_next):
+        return mcpline.Response(result=tool_result(3))
+
+    async with mcpline.connect(URL, call_handlers=[canned]) as mcp:
+        assert await mcp.call_tool("t", returns=int) == 3
+
+
+def test_settings_from_text():
+    given = {
+        "url": URL + "\n",
+        "timeout": "2.5",
+        "max_pages": " 7",
+        "cache": "Off",
+        "max_attempts": None,
+    }
+    settings = mcpline.Settings.from_mapping(
+        {**given, "headers": '{"X-A": 1}', "untracked_headers": "A, B"}
+    )
+    assert (settings.url, settings.timeout, settings.max_pages, settings.cache) == (
+        URL,
+        2.5,
+        7,
+        False,
+    )
+    assert (settings.max_attempts, settings.headers, settings.untracked_headers) == (
+        5,
+        {"X-A": "1"},
+        {"a", "b"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("url", "example.com/mcp"),
+        ("url", None),
+        ("timeot", 1),
+        ("timeout", "soon"),
+        ("timeout", 0),
+        ("timeout", True),
+        ("timeout", "nan"),
+        ("max_pages", 1.5),
+        ("cache", "maybe"),
+        ("auth", 3),
+        ("protocol_version", "2024-11-05"),
+        ("on_elicit", "f"),
+        ("headers", ["a"]),
+        ("ssl", "no-such.pem"),
+        ("call_handlers", print),
+        ("proxy", "socks5://127.0.0.1:9"),
+        ("headers", {"X-Tenant": None}),
+    ],
+)
+def test_a_bad_setting_is_named(key, value):
+    with pytest.raises((TypeError, ValueError), match=key):
+        mcpline.Container(config={"url": URL, key: value}).client()
+
+
+async def test_a_bad_option_is_named():
+    mcp = mcpline.connect(URL)
+    with pytest.raises(TypeError, match="max_pages"):
+        mcp.with_options(max_pages=1)
+    with pytest.raises(TypeError, match="idempotnt"):
+        await mcp.call_tool("t", idempotnt=True)
+
+
+def test_connects_keywords_are_the_settings():
+    assert {"url", *ConnectSettings.__annotations__} == set(attrs.fields_dict(mcpline.Settings))
+
+
+def test_importing_loads_no_optional_part():
+    program = "import sys, mcpline; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True
+    ).stdout.split()
+    parts = {name.split(".")[1] for name in loaded if name.startswith("mcpline.")}
+    assert "client" in parts
+    assert not parts & {"oauth", "server", "codegen", "explorer", "testing", "cli"}
+
+
+def test_every_public_name_exists():
+    assert all(getattr(mcpline, name) is not None for name in mcpline.__all__)

@@ -1,0 +1,69 @@
+"""TLS, proxies and connectors."""
+
+import ssl
+
+import aiohttp
+import pytest
+import trustme
+from aiohttp import web
+
+import mcpline
+from tests.support import raw
+from tests.support.programs import serving
+
+
+def application():
+    async def answer(request):
+        return web.json_response({"id": (await request.json())["id"], "result": raw.text("ok")})
+
+    app = web.Application()
+    app.router.add_post("/", answer)
+    return app
+
+
+async def test_a_private_ca_and_a_client_certificate(connect, tmp_path):
+    ca, serving_context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("127.0.0.1").configure_cert(serving_context)
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+    async with serving(application(), serving_context) as url:
+        with pytest.raises(mcpline.TransportError, match="private CA") as caught:
+            await connect(url).ping()
+        assert not caught.value.maybe_executed
+        async with connect(url, ssl=str(tmp_path / "ca.pem"), protocol_version=raw.MODERN) as mcp:
+            assert (await mcp.call_tool("t")).text == "ok"
+
+        ca.configure_trust(serving_context)
+        serving_context.verify_mode = ssl.CERT_REQUIRED
+        own = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+        with pytest.raises(mcpline.TransportError):
+            await connect(url, ssl=own, protocol_version=raw.MODERN).call_tool("t")
+        ca.issue_cert("client.example").configure_cert(own)
+        async with connect(url, ssl=own, protocol_version=raw.MODERN) as mcp:
+            assert (await mcp.call_tool("t")).text == "ok"
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
+async def test_proxy_variables(serve, connect, monkeypatch, variable):
+    server, proxy = await serve(), await serve()
+    monkeypatch.setenv(variable, f"user:password@127.0.0.1:{proxy.port}")
+    await connect(server).call_tool("t")
+    assert (proxy.seen[-1].path, server.connections) == (server.url, 0)
+    assert proxy.seen[-1].headers["Proxy-Authorization"].startswith("Basic ")
+    await connect(server, proxy=False).call_tool("t")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    await connect(server).call_tool("t")
+    assert (server.runs, proxy.runs) == (2, 1)
+
+
+async def test_a_users_connector_is_used_and_left_open(modern, connect):
+    async with aiohttp.TCPConnector(force_close=True) as connector:
+        async with connect(modern, connector=connector) as mcp:
+            await mcp.call_tool("t")
+        assert (connector.closed, modern.connections) == (False, 2)
+
+
+async def test_a_password_in_the_url_is_basic_auth(modern, connect):
+    mcp = connect(modern.url.replace("//", "//me:Secret@"))
+    await mcp.ping()
+    assert modern.seen[0].headers["Authorization"] == "Basic bWU6U2VjcmV0"
+    assert "Secret" not in repr(mcp)
