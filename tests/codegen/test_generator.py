@@ -62,7 +62,7 @@ PAIR = [STRING, INTEGER]
         ({"items": PAIR, "minItems": 2, "additionalItems": False}, "tuple[str, int]"),
         ({"allOf": [NUMBER, {"type": ["integer", "string"]}]}, "int"),
         ({"allOf": [{"enum": ["a", "b"]}, {"enum": ["b", "c"]}]}, "Literal['b']"),
-        ({"anyOf": [False, STRING]}, "str"),
+        ({"anyOf": [False, {"not": {}}, STRING]}, "str"),
         ({"$ref": "#/definitions/a~1b%20c"}, "int"),
         ({"$ref": "#count"}, "int"),
     ],
@@ -279,6 +279,13 @@ def test_only_selects_by_pattern():
 def test_a_class_name_that_cannot_work_is_refused(name):
     with pytest.raises(ValueError, match="class"):
         generate(listing(), name)
+
+
+def test_an_address_that_no_method_can_hold_is_a_warning():
+    lists = {"resources": [{"uri": "a://{b}"}], "resourceTemplates": [{"uriTemplate": "a://{"}]}
+    module = imported(listing(**lists))
+    assert not declarations(module.Sdk)
+    assert ["has no method" in each for each in module.warnings] == [True, True]
 
 
 def test_a_tool_that_is_listed_twice_has_one_method():

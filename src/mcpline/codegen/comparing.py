@@ -148,11 +148,10 @@ class Comparison:
                 yield from self._records(ours, theirs)
             case Record(), Mapping(implied=True):
                 yield from self._records(ours, Record())
-            case Record(), Mapping() if theirs.value is ANY:
+            case Record(), Mapping():
                 if ours.properties:
                     yield Difference(False, "the server does not say which keys it has")
-            case Record(), Mapping():
-                for key, part in ours.properties.items():
+                for key, part in ours.properties.items() if theirs.value is not ANY else ():
                     yield from self._under(key, self._present(part), theirs.value)
             case Mapping(), Record():
                 for key, part in theirs.properties.items():
@@ -171,7 +170,7 @@ class Comparison:
             if key in theirs.properties:
                 yield from self._presence(key, part, theirs.properties[key])
                 yield from self._under(key, self._present(part), theirs.properties[key].shape)
-            elif theirs.is_open and theirs.rest and theirs.rest is not ANY:
+            elif self._sending and theirs.rest and theirs.rest not in (ANY, NEVER):
                 yield from self._under(key, self._present(part), theirs.rest)
             else:
                 yield Difference(True, f"the server has no such key{suggestion(key, new)}", (key,))

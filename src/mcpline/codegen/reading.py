@@ -133,7 +133,8 @@ class _Reader:
             node = pending.pop()
             if not self._spend(1, at):
                 return []
-            if node is False:
+            # zod writes an optional value as {"anyOf": [{"not": {}}, ...]}.
+            if node is False or _dict(node).get("not") in ({}, True):
                 return None
             if not isinstance(node, dict):
                 if node is not True:
