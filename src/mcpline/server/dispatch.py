@@ -6,18 +6,20 @@ from typing import Final
 
 from ..errors import RpcError, ToolError
 from ..protocol import jsonrpc, revisions, sse
+from ..protocol.dumping import dump
 from ..protocol.jsonrpc import Json
 from ..protocol.revisions import LIST_CHANGES, LOG_LEVELS, META_SUBSCRIPTION
 from . import completions
 from .call import Call, member
 from .catalogue import CacheHint
-from .exchange import Refusal, invalid_params
+from .exchange import Refusal, invalid_params, logger
 from .listeners import Listener
 from .resources import ResourceNotFound
 from .rounds import InputNeeded, Round
-from .sessions import Session
-from .tools import Result, logger
+from .tools import Result
 
+#: The only revision with batches, and the one that a request without a version header speaks.
+OLDEST: Final = revisions.LEGACY[-1]
 # With these a server says that nothing ran, and clients send the request again. A tool that lets
 # such an error through from a call of its own has run.
 _REFUSALS: Final = (jsonrpc.SESSION_NOT_FOUND, jsonrpc.HEADER_MISMATCH, jsonrpc.UNSUPPORTED_VERSION)
@@ -38,7 +40,8 @@ async def guarded(call: Call, method: Callable[[Call], Awaitable[Result]]) -> Re
     try:
         if ("requestState" in call.params or "inputResponses" in call.params) and call.modern:
             call.round = Round(call)
-        return await method(call)
+        result = await method(call)
+        return _without_links(result) if call.version == OLDEST else result
     except Refusal:
         raise
     except BaseException as error:
@@ -47,6 +50,19 @@ async def guarded(call: Call, method: Callable[[Call], Awaitable[Result]]) -> Re
         raise _refusal_for(error, call) from None
     finally:
         call.finished = True
+
+
+def _without_links(result: Result) -> Result:
+    """A link as its URI in text, for the revision that has no such block."""
+
+    def plain(block: Json) -> Json:
+        return {"type": "text", "text": block["uri"]} if block["type"] == "resource_link" else block
+
+    if isinstance(result, dict) and "content" in result:
+        result["content"] = list(map(plain, result["content"]))
+    if isinstance(result, dict) and "messages" in result:
+        result["messages"] = [m | {"content": plain(m["content"])} for m in result["messages"]]
+    return result
 
 
 def _needs_input(error: BaseException) -> bool:
@@ -58,7 +74,11 @@ def _needs_input(error: BaseException) -> bool:
 def _refusal_for(error: BaseException, call: Call) -> BaseException:
     if isinstance(error, RpcError) and error.code not in _REFUSALS:
         gone = call.modern and error.code == jsonrpc.RESOURCE_NOT_FOUND
-        return Refusal(jsonrpc.INVALID_PARAMS if gone else error.code, error.message, error.data)
+        try:
+            jsonrpc.to_text(data := dump(error.data))
+            return Refusal(jsonrpc.INVALID_PARAMS if gone else error.code, error.message, data)
+        except (TypeError, ValueError) as unfit:
+            error = unfit
     if isinstance(error, ToolError):
         return Refusal(jsonrpc.INTERNAL_ERROR, str(error))
     task = asyncio.current_task()
@@ -176,7 +196,7 @@ async def _set_level(call: Call) -> Json:
 
 
 async def _subscribe(call: Call) -> Json:
-    assert isinstance(call.session, Session)
+    assert call.session
     uri, listener = member(call.params, "uri", str), call.session.listener
     if call.method == "resources/subscribe":
         listener.subscribe(uri)

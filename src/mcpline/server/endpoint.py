@@ -23,17 +23,15 @@ from ..protocol.revisions import (
 )
 from . import messages, mirrors
 from .call import Call, member
-from .dispatch import dispatch, introduction
-from .exchange import JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
+from .dispatch import OLDEST, dispatch, introduction
+from .exchange import JSON_HEADERS, Exchange, Refusal, Reply, http_refusal, logger
 from .listeners import COMMENT, Listener
 from .service import Service
 from .sessions import Session, Sessions
-from .tools import Result, logger
+from .tools import Result
 
 _ACCEPTED: Final[Reply] = (202, {}, b"")
 _STREAMED: Final[Reply] = (200, {}, b"")
-#: The only revision with batches, and the one that a request without a version header speaks.
-_OLDEST: Final = LEGACY[-1]
 
 
 class Endpoint:
@@ -71,7 +69,7 @@ class Endpoint:
             reply = _refused(refusal, message)
         if exchange.streaming and reply[2]:
             await exchange.write(sse.frame(reply[2]))
-        return reply
+        return (reply[0], {**reply[1], **exchange.echoed}, reply[2]) if exchange.echoed else reply
 
     async def identify(self, exchange: Exchange) -> None:
         if self.service.identify:
@@ -168,7 +166,7 @@ class Endpoint:
     async def _legacy_request(self, exchange: Exchange, message: Json, params: Json) -> Reply:
         id, method = message["id"], message["method"]
         if method == "initialize":
-            return self._initialize(Call(self, exchange, id, method, params, _OLDEST, None))
+            return self._initialize(Call(self, exchange, id, method, params, OLDEST, None))
         version = self._legacy_version(exchange)
         if not self.service.sessions:
             return await self._run(Call(self, exchange, id, method, params, version, None))
@@ -204,12 +202,11 @@ class Endpoint:
         version = asked if asked in self._legacy else self._legacy[0]
         result = {"protocolVersion": version, "serverInfo": service.info}
         result |= introduction(call, announces=service.sessions)
-        reply_headers = JSON_HEADERS
         if service.sessions:
             session = Session(call.exchange.caller, version, _capabilities(call.params))
             self.sessions.add(session)
-            reply_headers = {**JSON_HEADERS, headers.SESSION: session.id}
-        return 200, reply_headers, self._encode(call.id, result, modern=False)
+            call.exchange.echoed = {headers.SESSION: session.id}
+        return 200, JSON_HEADERS, self._encode(call.id, result, modern=False)
 
     async def _accept(self, exchange: Exchange, message: Json, header: str | None) -> Reply:
         """Take a notification, or a reply to a question. Only within a session do they matter."""
@@ -231,8 +228,8 @@ class Endpoint:
         return _ACCEPTED
 
     async def _batch(self, exchange: Exchange, batch: list[Any]) -> Reply:
-        if exchange.headers.get(headers.VERSION, _OLDEST) != _OLDEST:
-            raise http_refusal(400, f"Only revision {_OLDEST} has batches. Send one message.")
+        if exchange.headers.get(headers.VERSION, OLDEST) != OLDEST:
+            raise http_refusal(400, f"Only revision {OLDEST} has batches. Send one message.")
         if not 0 < len(batch) <= messages.MAX_BATCH:
             raise http_refusal(400, f"A batch must hold 1 to {messages.MAX_BATCH} messages.")
         for message in batch:
@@ -273,7 +270,7 @@ class Endpoint:
         if version is None and self._legacy:
             return self._legacy[-1]
         if version not in self._legacy:
-            raise self._unsupported(version or _OLDEST)
+            raise self._unsupported(version or OLDEST)
         return version
 
     def _find_session(self, exchange: Exchange) -> Session:
@@ -287,6 +284,7 @@ class Endpoint:
     @contextlib.contextmanager
     def _session(self, exchange: Exchange) -> Iterator[Session]:
         session = self._find_session(exchange)
+        exchange.echoed = {headers.SESSION: session.id}
         session.busy += 1
         try:
             yield session

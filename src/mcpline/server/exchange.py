@@ -2,6 +2,7 @@
 
 import abc
 import hashlib
+import logging
 from collections.abc import Mapping
 from typing import Final, TypeAlias
 
@@ -11,11 +12,13 @@ from multidict import MultiMapping
 from ..errors import RpcError
 from ..protocol import jsonrpc, sse
 
+logger = logging.getLogger("mcpline.server")
+
 #: A status, headers and a body. A stream that has begun has no use for one.
 Reply: TypeAlias = tuple[int, Mapping[str, str], bytes]
 
 JSON_HEADERS: Final = {"Content-Type": "application/json"}
-STREAM_HEADERS: Final = {
+_STREAM_HEADERS: Final = {
     "Content-Type": sse.CONTENT_TYPE,
     "Cache-Control": "no-cache, no-transform",
     "X-Accel-Buffering": "no",
@@ -52,6 +55,8 @@ class Exchange(abc.ABC):
     headers: MultiMapping[str]
     #: What `identify` said of the request, if the server has one.
     identity: str | None = None
+    #: Headers for the response, whatever its kind.
+    echoed: Mapping[str, str] = {}
     #: Whether the response has begun, as an event stream.
     streaming = False
     #: Whether the client's leaving cancels the task that serves the request.
@@ -69,6 +74,10 @@ class Exchange(abc.ABC):
     @abc.abstractmethod
     async def write(self, chunk: bytes) -> None:
         """Begin or continue the event stream. Does nothing once the client has left."""
+
+    @property
+    def stream_headers(self) -> dict[str, str]:
+        return {**_STREAM_HEADERS, **self.echoed}
 
     async def send(self, message: jsonrpc.Json) -> None:
         await self.write(sse.frame(jsonrpc.encode(message)))

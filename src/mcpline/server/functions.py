@@ -64,6 +64,8 @@ class Function:
     def __init__(
         self, function: Callable[..., Any], owners: Owners, scope: Mapping[str, Any] | None = None
     ) -> None:
+        if not inspect.isroutine(function):
+            raise TypeError(f"Declare a function or a method, not a {type(function).__name__}.")
         self.name: str = function.__name__
         signature = inspect.signature(function).parameters
         is_method = next(iter(signature), None) == "self"
@@ -104,6 +106,17 @@ class Function:
     def is_open(self) -> bool:
         """Whether it takes arguments that it does not name."""
         return self._extras is not None
+
+    def refuse_constraints(self) -> None:
+        """Raise TypeError for pydantic's constraints on a parameter, which nothing would check."""
+        for part in self.parameters:
+            marks = [each for mark in part.marks for each in getattr(mark, "metadata", [mark])]
+            for each in (part.default, *marks):
+                if type(each).__module__.startswith(("pydantic.", "annotated_types")):
+                    raise TypeError(
+                        f"{self.name}: mcpline would not apply the {type(each).__name__} on "
+                        f"{part.name!r}. Move it into a pydantic model, or check it in code."
+                    )
 
     def load(self, arguments: Json) -> dict[str, Any]:
         """The keywords for a client's arguments. Raises `Misfit`."""

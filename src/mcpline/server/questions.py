@@ -172,7 +172,8 @@ def _flat(name: str, schema: Json, defs: Json) -> Json:
     if "$ref" in field:
         field = defs[field.pop("$ref").rpartition("/")[2]] | field
     if isinstance(field.get("type"), list):
-        field["type"] = next(each for each in field["type"] if each != "null")
+        kinds = [each for each in field["type"] if each != "null"]
+        field["type"] = kinds[0] if len(kinds) == 1 else kinds
     if field.get("format") not in _FORM_FORMATS:
         field.pop("format", None)
     if field.get("type") == "array" and "items" in field:

@@ -15,7 +15,7 @@ from ..clock import Clock
 from ..protocol import jsonrpc
 from ..protocol.jsonrpc import Json
 from .call import Call, member
-from .exchange import invalid_params
+from .exchange import invalid_params, logger
 from .questions import Question
 
 _FORMAT: Final = "v1"
@@ -91,11 +91,14 @@ class Round:
         """The client's result for each question. Raises `InputNeeded` unless all are there."""
         for name, question in questions.items():
             digest = self._next["asked"][name] = _digest(question.method, question.params)
-            # Consent to one price is not consent to another: a changed question is asked anew.
-            if name in self._answers and (self._asked is None or self._asked.get(name) == digest):
+            earlier = digest if self._asked is None else self._asked.get(name)
+            if name in self._answers and earlier == digest:
                 self._next["answers"][name] = self._answers[name]
-            else:
-                self._open[name] = {"method": question.method, "params": question.params}
+                continue
+            self._open[name] = {"method": question.method, "params": question.params}
+            if earlier not in (None, digest):
+                # Consent to one price is not consent to another.
+                logger.warning("The question %r changed between rounds, and is asked again.", name)
         if self._open:
             raise InputNeeded
         return {name: self._answers[name] for name in questions}

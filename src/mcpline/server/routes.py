@@ -11,7 +11,7 @@ from ..protocol.revisions import MODERN
 from .call import Call
 from .dispatch import guarded
 from .endpoint import Endpoint
-from .exchange import JSON_HEADERS, STREAM_HEADERS, Exchange, Refusal, Reply, http_refusal
+from .exchange import JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
 from .guard import Guard
 
 _WATCH_INTERVAL: Final = 0.05  # seconds between looks for clients that have left
@@ -55,7 +55,7 @@ class _WebExchange(Exchange):
     async def write(self, chunk: bytes) -> None:
         if self.stream is None:
             self.streaming, self._turn = True, asyncio.Lock()
-            self.stream = web.StreamResponse(headers=STREAM_HEADERS)
+            self.stream = web.StreamResponse(headers=self.stream_headers)
         with contextlib.suppress(ConnectionError):
             async with self._turn:
                 await self.stream.prepare(self._request)

@@ -226,14 +226,14 @@ class Server:
         """Serve at `path` of `app`, behind the application's middleware.
 
         `plain_get` lets a browser call read-only tools at `path/tools/NAME?argument=value`.
-        `explorer` adds the explorer's page.
+        `explorer` adds a page for trying the server at `path/explorer/`.
         """
         guard = Guard(allowed_hosts, allowed_origins)
         Routes(Endpoint(self._service), guard).add_to(app, path, plain_get=plain_get)
         if explorer:
             from ..explorer import mount_explorer
 
-            mount_explorer(app, path)
+            mount_explorer(app, path, guard)
 
     def _decorator(
         self, kind: str, name: object, declare: Callable[[Function], None]
@@ -243,10 +243,12 @@ class Server:
 
         def decorate(function: F) -> F:
             # String annotations may name classes that are local to the declaring function.
-            names = sys._getframe(1).f_locals
-            scope = {name: each for name, each in names.items() if inspect.isclass(each)}
-            same_module = sys._getframe(1).f_globals.get("__name__") == function.__module__
-            declare(Function(function, self._owners, scope if same_module else None))
+            frame, scope = sys._getframe(1), {}
+            if frame.f_globals.get("__name__") == getattr(function, "__module__", None):
+                scope = {k: each for k, each in frame.f_locals.items() if inspect.isclass(each)}
+            declared = Function(function, self._owners, scope or None)
+            declared.refuse_constraints()
+            declare(declared)
             return function
 
         return decorate

@@ -1,7 +1,6 @@
 """A declared tool: its listing, and the way from arguments to a result."""
 
 import json
-import logging
 import types
 from typing import Any, Final, TypeAlias, get_args
 
@@ -14,9 +13,8 @@ from ..protocol.misfit import Misfit
 from ..protocol.models import CallToolResult, Content, TextContent, Tool
 from ..protocol.schemas import object_schema, schema_of
 from .call import Call
+from .exchange import logger
 from .functions import Function
-
-logger = logging.getLogger("mcpline.server")
 
 #: A result, or the members of one as JSON text, which saves encoding a large value twice.
 Result: TypeAlias = Json | str
@@ -46,6 +44,7 @@ class Output:
         self.schema: Json | None = None
         self._dump, self._check, self._wrap = dumper(hint), loader(Any), wrap
         self._is_none = fields.members(hint) == [types.NoneType]
+        self._lists_blocks = _lists_blocks(hint)
         if self._is_none or (not wrap and not _is_structured(hint)):
             return
         self.schema = schema_of(hint, output=True)
@@ -67,8 +66,9 @@ class Output:
                 return f'"content":[{{"type":"text","text":{to_text(value)}}}]'
             if value is None or self._is_none:
                 return '"content":[]'
-            if (blocks := _blocks(value)) is not None:
-                return {"content": dump(blocks)}
+            items = value if isinstance(value, list) else [value]
+            if (self._lists_blocks and items is value) or _holds_blocks(items):
+                return {"content": [dump(_as_block(each)) for each in items]}
         data = self._dump(value)
         try:
             self._check(data)
@@ -81,24 +81,27 @@ class Output:
         return f'"content":[{{"type":"text","text":{block}}}],"structuredContent":{text}'
 
 
-def _is_structured(hint: Any) -> bool:
-    options = fields.members(hint)
-    items = [
-        i for o in options if fields.is_list(o) for a in get_args(o) for i in fields.members(a)
-    ]
-    return options != [str] and not (
-        Any in options or any(each in (CallToolResult, *BLOCKS) for each in options + items)
+def _lists_blocks(hint: Any) -> bool:
+    lists = filter(fields.is_list, fields.members(hint))
+    return any(
+        item in BLOCKS for each in lists for a in get_args(each) for item in fields.members(a)
     )
 
 
-def _blocks(value: Any) -> list[Any] | None:
-    items = value if isinstance(value, list | tuple) else [value]
-    if not any(issubclass(cls, BLOCKS) for cls in set(map(type, items))):
-        return None
-    blocks = [TextContent(each) if isinstance(each, str) else each for each in items]
-    if not all(isinstance(each, BLOCKS) for each in blocks):
+def _is_structured(hint: Any) -> bool:
+    options = fields.members(hint)
+    unstructured = (Any, CallToolResult, *BLOCKS)
+    return not (options == [str] or _lists_blocks(hint) or any(o in unstructured for o in options))
+
+
+def _holds_blocks(items: list[Any]) -> bool:
+    return any(issubclass(cls, BLOCKS) for cls in set(map(type, items)))
+
+
+def _as_block(item: object) -> Any:
+    if not isinstance(item, (str, *BLOCKS)):
         raise TypeError("A list of content blocks can hold only blocks and strings.")
-    return blocks
+    return TextContent(item) if isinstance(item, str) else item
 
 
 class ToolEntry:
@@ -109,8 +112,6 @@ class ToolEntry:
         self.name = declared.name
         self.read_only = bool(declared.annotations and declared.annotations.read_only_hint)
         self._output = Output(function.returns, wrap)
-        # An empty list of blocks is no content, where an empty list of values is a value.
-        self._lists_blocks = self._output.schema is None and fields.is_list(function.returns)
         if not declared.input_schema:
             declared.input_schema = object_schema(function.parameters)
             declared.input_schema.setdefault("additionalProperties", False)
@@ -129,8 +130,7 @@ class ToolEntry:
         except Misfit as misfit:
             return failure(f"Invalid arguments for {self.name}: {misfit}")
         try:
-            value = await function.call(call, keywords)
-            return self._output.result(None if self._lists_blocks and not value else value)
+            return self._output.result(await function.call(call, keywords))
         except ToolError as error:
             return dump(error.result) | {"isError": True}  # type: ignore[no-any-return]
         except RpcError:

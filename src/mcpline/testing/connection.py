@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from ..errors import TransportError
 from ..pipeline import Request, Response
 from ..server.endpoint import Endpoint
-from ..server.exchange import STREAM_HEADERS, Exchange
+from ..server.exchange import Exchange
 
 
 class Escape(BaseException):
@@ -76,7 +76,7 @@ class Connection(Exchange):
             self.disconnect()
             raise
         if self.streaming:
-            return Response(200, CIMultiDict(STREAM_HEADERS), stream=_Body(self))
+            return Response(200, CIMultiDict(self.stream_headers), stream=_Body(self))
         if self._reply is None:
             raise self._failure or dropped()
         return self._reply

@@ -1,0 +1,303 @@
+import gzip
+import io
+import json
+from typing import Annotated
+
+import jsonschema_rs
+import pytest
+from aiohttp import web
+
+from mcpline import Header
+from mcpline.protocol.revisions import REVISIONS
+from mcpline.server import Context, Server
+from tests.server.wire import LEGACY, MODERN, PREFIX, USUAL, legacy, modern, mounted
+from tests.support.programs import data_file
+
+TENANT = web.RequestKey("tenant", str)
+
+
+def declare(server):
+    @server.tool(read_only=True)
+    async def add(a: int, b: int = 1, more: list[int] | None = None) -> int:
+        return a + b + sum(more or ())
+
+    @server.tool()
+    async def work(ctx: Context) -> str:
+        for step in (1, 1, 2):
+            await ctx.progress(step, 2, "working")
+        await ctx.log("debug", "quiet")
+        await ctx.log("warning", {"loud": True}, logger="worker")
+        return "done"
+
+    @server.tool()
+    async def route(
+        region: Annotated[str | None, Header("Region")] = None,
+        shard: Annotated[int | None, Header("Shard")] = None,
+    ) -> str:
+        return "routed"
+
+    server.tool("size")(lambda text: len(text))
+    server.resource("a://b")(lambda: "text")
+    server.resource("a://b/{c}")(lambda c: b"bytes")
+    server.prompt("hello")(lambda name="": "Hello")
+    return server
+
+
+@pytest.fixture
+def server():
+    return declare(Server("test", "1.0"))
+
+
+async def test_both_generations_share_one_stateless_endpoint(wire):
+    call = legacy("tools/call", {"name": "add", "arguments": {"a": 1}}, id="seven")
+    for version in REVISIONS[1:]:
+        opened = await wire.initialize(version=version)
+        assert opened.result["protocolVersion"] == version
+        assert "Mcp-Session-Id" not in opened.headers
+        answer = await wire.send(call, {"MCP-Protocol-Version": version})
+        assert (answer.messages[0]["id"], answer.text) == ("seven", "2")
+        assert "resultType" not in answer.result
+    answer = await wire.call("add", {"a": 1}, headers={"Mcp-Session-Id": "ignored"})
+    assert answer.headers["Content-Type"] == "application/json"
+    assert answer.result["resultType"] == "complete"
+    assert answer.result["_meta"] == {PREFIX + "serverInfo": {"name": "test", "version": "1.0"}}
+    assert (await wire.initialize(version="1999-01-01")).result["protocolVersion"] == LEGACY
+
+
+@pytest.mark.parametrize("version", REVISIONS)
+async def test_results_fit_the_specifications_schema(wire, version):
+    schema = json.loads(data_file(f"spec/schema-{version}.json").read_text())
+    defs = "$defs" if "$defs" in schema else "definitions"
+    complete = {"ref": {"type": "ref/prompt", "name": "hello"}, "argument": {"name": "name"}}
+    opening = {"protocolVersion": version, "capabilities": {}}
+    for method, params, kind in [
+        ("server/discover", {}, "Discover")
+        if version == MODERN
+        else ("initialize", opening, "Initialize"),
+        ("tools/list", {}, "ListTools"),
+        ("tools/call", {"name": "add", "arguments": {"a": 1}}, "CallTool"),
+        ("tools/call", {"name": "add"}, "CallTool"),
+        ("resources/list", {}, "ListResources"),
+        ("resources/templates/list", {}, "ListResourceTemplates"),
+        ("resources/read", {"uri": "a://b/c"}, "ReadResource"),
+        ("prompts/list", {}, "ListPrompts"),
+        ("prompts/get", {"name": "hello"}, "GetPrompt"),
+        ("completion/complete", complete, "Complete"),
+    ]:
+        old = legacy(method, params), {"MCP-Protocol-Version": version}
+        answer = await wire.send(*(modern(method, params) if version == MODERN else old))
+        jsonschema_rs.validate({**schema, "$ref": f"#/{defs}/{kind}Result"}, answer.result)
+
+
+async def test_a_stream_is_used_only_when_there_is_more_than_a_result(wire):
+    assert (await wire.call("work")).headers["Content-Type"] == "application/json"
+    answer = await wire.call("work", meta={"progressToken": 0, PREFIX + "logLevel": "info"})
+    assert answer.headers["Content-Type"] == "text/event-stream"
+    assert answer.headers["X-Accel-Buffering"] == "no"
+    assert [each["params"] for each in answer.messages[:-1]] == [
+        {"progress": 1, "total": 2, "message": "working", "progressToken": 0},
+        {"progress": 2, "total": 2, "message": "working", "progressToken": 0},
+        {"level": "warning", "logger": "worker", "data": {"loud": True}},
+    ]
+    assert answer.text == "done"
+    assert (await wire.call("work", meta={PREFIX + "logLevel": "loud"})).refusal == (400, -32602)
+
+
+@pytest.mark.parametrize("version", [MODERN, LEGACY, None])
+async def test_a_notification_gets_202_and_no_body(wire, version):
+    notification = {"jsonrpc": "2.0", "method": "notifications/anything"}
+    async with wire.open(notification, {"MCP-Protocol-Version": version}) as response:
+        assert (response.status, await response.read()) == (202, b"")
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b"", -32700),
+        (b"{", -32700),
+        (b"{} {}", -32700),
+        (b'"\xff"', -32700),
+        (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":{"a":NaN}}', -32700),
+        (b"[" * 100_000, -32700),
+        (b"7", -32600),
+        (b"[]", -32600),
+        (b"[1]", -32600),
+        (b'{"id":1,"method":"ping"}', -32600),
+        (b'{"jsonrpc":"2.0","id":1}', -32600),
+        (b'{"jsonrpc":"2.0","id":null,"method":"ping"}', -32600),
+        (b'{"jsonrpc":"2.0","id":true,"method":"ping"}', -32600),
+        (b'{"jsonrpc":"2.0","id":1,"method":5}', -32600),
+        (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":[]}', -32600),
+        (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":{"_meta":1}}', -32600),
+    ],
+    ids=lambda value: repr(value)[:70],
+)
+async def test_a_body_that_is_not_json_rpc_gets_400(wire, body, code):
+    assert (await wire.send(body)).refusal == (400, code)
+
+
+async def test_a_body_may_be_saved_by_an_editor_or_compressed(wire):
+    body = json.dumps(legacy("ping"), indent=2).replace("\n", "\r\n").encode("utf-8-sig")
+    assert (await wire.send(body + b"\r\n")).result == {}
+    assert (await wire.send(gzip.compress(body), {"Content-Encoding": "gzip"})).result == {}
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Content-Type": "text/plain"}, 415),
+        ({"Content-Type": None}, 415),
+        ({"Content-Type": "Application/JSON; charset=UTF-8"}, 200),
+        ({"Accept": "text/html"}, 406),
+        ({"Accept": "application/json"}, 406),
+        ({"Accept": "*/*, text/event-stream;q=0"}, 406),
+        ({"Accept": "text/event-stream;q=0.5,application/*"}, 200),
+        ({"Accept": "*/*"}, 200),
+        ({"Accept": None}, 200),
+    ],
+)
+async def test_media_types(wire, headers, status):
+    assert (await wire.ask("tools/list", headers=headers)).status == status
+
+
+@pytest.mark.parametrize("method", ["GET", "DELETE", "PUT", "OPTIONS"])
+async def test_other_methods_get_405_with_allow(wire, method):
+    answer = await wire.send(method=method)
+    assert (answer.status, answer.headers["Allow"]) == (405, "POST")
+
+
+async def test_the_body_limit_is_the_servers_and_not_the_applications():
+    async def chunks():
+        yield b" " * 5001
+
+    app = web.Application(client_max_size=100)
+    async with mounted(declare(Server("test", max_body=5000)), app) as wire:
+        assert (await wire.call("size", {"text": "x" * 4000})).text == "4000"
+        assert (await wire.call("size", {"text": "x" * 5000})).status == 413
+        assert (await wire.send(data=io.BytesIO(b" " * 3_000_000))).status == 413
+        assert (await wire.send(data=chunks())).status == 413
+        bomb = gzip.compress(b" " * 2_000_000)
+        assert (await wire.send(bomb, {"Content-Encoding": "gzip"})).status == 413
+
+
+async def test_an_unsupported_version_gets_the_supported_list(wire):
+    future = {"MCP-Protocol-Version": "2099-01-01"}
+    for answer in [
+        await wire.ask(
+            "tools/list", meta={PREFIX + "protocolVersion": "2099-01-01"}, headers=future
+        ),
+        await wire.send(legacy("tools/list"), future),
+    ]:
+        assert answer.refusal == (400, -32022)
+        assert answer.error["data"] == {"supported": list(REVISIONS), "requested": "2099-01-01"}
+
+
+async def test_a_server_can_speak_one_generation_only():
+    async with mounted(Server("new", revisions=[MODERN])) as wire:
+        assert (await wire.initialize()).error["data"]["supported"] == [MODERN]
+        assert (await wire.send(legacy("ping"))).refusal == (400, -32022)
+    async with mounted(Server("old", revisions=[LEGACY])) as wire:
+        assert (await wire.ask("server/discover")).error["data"]["supported"] == [LEGACY]
+
+
+async def test_an_unknown_method_is_404_only_on_modern(wire):
+    assert (await wire.ask("ping")).refusal == (404, -32601)
+    assert (await wire.send(legacy("server/discover"))).refusal == (200, -32601)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "headers", "accepted"),
+    [
+        ({}, {"Mcp-Name": "add"}, False),
+        ({}, {"Mcp-Name": None}, False),
+        ({}, {"Mcp-Name": "=?base64?cm91dGU=?="}, True),
+        ({}, {"Mcp-Method": "tools/list"}, False),
+        ({}, {"Mcp-Method": None}, False),
+        ({}, {"MCP-Protocol-Version": LEGACY}, False),
+        ({}, {"MCP-Protocol-Version": None}, False),
+        ({}, {"Mcp-Param-Region": "eu"}, False),
+        ({"region": None}, {}, True),
+        ({"region": "eu"}, {}, False),
+        ({"region": "eu"}, {"mcp-param-region": "eu"}, True),
+        ({"region": "eu"}, {"Mcp-Param-Region": "EU"}, False),
+        ({"region": "é"}, {"Mcp-Param-Region": "é"}, False),
+        ({"region": "é"}, {"Mcp-Param-Region": "=?base64?w6k=?="}, True),
+        ({"region": "é"}, {"Mcp-Param-Region": "=?base64?w6k?="}, False),
+        ({"region": "42"}, {"Mcp-Param-Region": "42.0"}, False),
+        ({"shard": 42}, {"Mcp-Param-Shard": "42.0"}, True),
+        ({"shard": 42}, {"Mcp-Param-Shard": "43"}, False),
+    ],
+)
+async def test_headers_must_say_what_the_body_says(wire, arguments, headers, accepted):
+    answer = await wire.call("route", arguments, headers=headers)
+    assert answer.text == "routed" if accepted else answer.refusal == (400, -32020)
+
+
+async def test_a_proxy_cannot_be_misled_by_a_second_header_or_a_legacy_request(wire):
+    message, headers = modern("tools/call", {"name": "route"})
+    twice = [*(USUAL | headers).items(), ("Mcp-Name", "add")]
+    async with wire.http.post(wire.url, data=json.dumps(message), headers=twice) as response:
+        assert (await response.json())["error"]["code"] == -32020
+    answer = await wire.send(legacy("tools/call", {"name": "route"}), {"Mcp-Name": "add"})
+    assert answer.refusal == (400, -32020)
+
+
+async def test_only_the_oldest_revision_has_batches(wire):
+    notification = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    batch = [legacy("ping", id=1), notification, legacy("nope", id=2)]
+    (replies,) = (await wire.send(batch)).messages
+    assert [(each["id"], "error" in each) for each in replies] == [(1, False), (2, True)]
+    assert (await wire.send([notification])).status == 202
+    assert (await wire.send(batch, {"MCP-Protocol-Version": LEGACY})).status == 400
+    assert (await wire.send([legacy("ping")] * 101)).status == 400
+
+
+async def test_the_applications_routes_and_middleware_stay_in_charge():
+    @web.middleware
+    async def authenticate(request, handler):
+        if "X-Tenant" not in request.headers:
+            raise web.HTTPUnauthorized
+        request[TENANT] = request.headers["X-Tenant"]
+        await request.read()  # as a signature check would
+        return await handler(request)
+
+    async def identify(request):
+        if request[TENANT] == "banned":
+            raise web.HTTPForbidden
+        return "id-" + request[TENANT]
+
+    async def health(request):
+        return web.Response(text="up")
+
+    server = Server("test", identify=identify)
+
+    @server.tool()
+    async def who(ctx: Context) -> list[str | None]:
+        return [ctx.request[TENANT], ctx.caller, ctx.session_id, ctx.protocol_version]
+
+    app = web.Application(middlewares=[authenticate])
+    app.router.add_get("/health", health)
+    async with mounted(server, app) as wire:
+        assert (await wire.call("who")).status == 401
+        assert (await wire.call("who", headers={"X-Tenant": "banned"})).status == 403
+        acme = {"X-Tenant": "acme"}
+        answer = await wire.call("who", headers=acme)
+        assert json.loads(answer.text) == ["acme", "id-acme", None, MODERN]
+        async with wire.http.get(wire.url.replace("mcp", "health"), headers=acme) as response:
+            assert await response.text() == "up"
+
+
+async def test_read_only_tools_answer_a_plain_get_if_asked(server, wire):
+    async def get(wire, path, **headers):
+        async with wire.http.get(f"{wire.url}/tools/{path}", headers=headers) as response:
+            return response.status, await response.text()
+
+    assert (await get(wire, "add?a=1"))[0] == 404
+    async with mounted(server, plain_get=True) as wire:
+        status, text = await get(wire, "add?a=1&more=10&more=20")
+        assert (status, json.loads(text)["structuredContent"]) == (200, {"result": 32})
+        status, text = await get(wire, "add?a=one")
+        assert (status, "$.a: expected int" in text) == (400, True)
+        assert (await get(wire, "work"))[0] == 404
+        assert (await get(wire, "add?a=1", **{"Sec-Fetch-Site": "cross-site"}))[0] == 403
+        assert (await get(wire, "add?a=1", Host="rebound.example"))[0] == 403
