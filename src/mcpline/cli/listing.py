@@ -87,7 +87,7 @@ def _arguments(entry: Tool | Prompt) -> Record:
 def _row(entry: Entry, terminal: Terminal) -> _Row:
     if isinstance(entry, Tool | Prompt):
         taken = sorted(_arguments(entry).properties.items(), key=lambda pair: not pair[1].required)
-        detail = " ".join(key if each.required else f"[{key}]" for key, each in taken)
+        detail = ", ".join(key if each.required else f"[{key}]" for key, each in taken)
     else:
         detail = entry.mime_type or ""
     about = entry.description or entry.title or ("" if entry.name == _target(entry) else entry.name)
@@ -122,7 +122,7 @@ def _tables(rows: dict[str, list[_Row]]) -> str:
             takes = "arguments" if kind in ("tools", "prompts") else "type"
             table.add_column(f"Description and {takes}", overflow="fold", ratio=1)
             for target, detail, summary in entries:
-                lines = filter(None, [Text(summary), Text(detail, "dim")])
+                lines = filter(None, [Text(summary), Text(detail and f"({detail})", "dim")])
                 table.add_row(Text(target), Text("\n").join(lines))
             console.print(*[""] * bool(number), table)
     return capture.get()
@@ -134,8 +134,8 @@ def _page(kind: str, entry: Entry) -> Iterator[str]:
     yield from _indented(entry.description or entry.title or "", 2)
     if isinstance(entry, Tool | Prompt):
         for key, each in _arguments(entry).properties.items():
-            required = ", required" if each.required else ""
-            yield from _indented(f"- {key}: {describe(each.shape)}{required}", 2)
+            required = " (required)" if each.required else ""
+            yield from _indented(f"- {key}{required}: {describe(each.shape)}", 2)
             yield from _indented(each.description, 6)
 
 

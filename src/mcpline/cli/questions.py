@@ -59,7 +59,7 @@ class Questions:
                         return await self._visit(question.url)
                     return await self._fill(fields, values)
                 except EOFError:
-                    self._terminal.note("\nDeclined.")
+                    self._terminal.ask("\nDeclined.")
                     return ElicitResult("decline")
 
     def _given(self, fields: list[Field]) -> Json:
@@ -77,11 +77,11 @@ class Questions:
             return await self._decide("Agree?", {})
         defaults = {each.key: each.property.default for each in fields}
         values = {k: v for k, v in defaults.items() if v is not UNSET and v is not None} | given
-        self._terminal.note("Enter skips a field or keeps the [value] shown. Ctrl-D declines.")
+        self._terminal.ask("Enter skips a field or keeps the [value] shown. Ctrl-D declines.")
         while True:
             for field in fields:
                 await self._fill_field(field, values)
-            self._terminal.note("")
+            self._terminal.ask("")
             for field in fields:
                 if field.key in values:
                     self._say(f"{field.label()}: {field.show(values[field.key])}")
@@ -92,7 +92,7 @@ class Questions:
 
     async def _fill_field(self, field: Field, values: Json) -> None:
         required = ", required" if field.property.required else ""
-        self._terminal.note("\n" + self._line(f"{field.label()} ({field.kind()}{required})"))
+        self._terminal.ask("\n" + self._line(f"{field.label()} ({field.kind()}{required})"))
         self._say(str(field.schema.get("description") or ""))
         is_numbered = field.is_numbered()
         for number, (_, title) in enumerate(field.choices(), 1):
@@ -114,9 +114,9 @@ class Questions:
         try:
             url = URL(checks.url("url", address))
         except (TypeError, ValueError):
-            self._terminal.note("Declined, since its page is not at an http(s) address.")
+            self._terminal.ask("Declined, since its page is not at an http(s) address.")
             return ElicitResult("decline")
-        self._terminal.note(f"\n  Page: {url}\n  Site: {url.raw_host}")
+        self._terminal.ask(f"\n  Page: {url}\n  Site: {url.raw_host}")
         if "xn--" in (url.raw_host or ""):
             self._say("Take care: this name has letters outside ASCII, and may imitate another.")
         if self._opens_pages:
@@ -139,7 +139,7 @@ class Questions:
                     return word
 
     async def _input(self, prompt: str) -> str:
-        self._terminal.note(prompt, end="")
+        self._terminal.ask(prompt, end="")
         # A question that the server withdrew leaves its reader waiting, and the next one uses it.
         if self._typing is None or self._typing.done():
             self._typing = asyncio.wrap_future(_next_line())
@@ -149,12 +149,12 @@ class Questions:
         return line.rstrip("\r\n")
 
     def _line(self, text: str) -> str:
-        return one_line(self._terminal.safe_note(text), 200)
+        return one_line(self._terminal.safe(text), 200)
 
     def _say(self, text: str) -> None:
         """Indented, so that the server's lines cannot pass for the command's."""
         for line in text.splitlines():
-            self._terminal.note("  " + line)
+            self._terminal.ask("  " + line)
 
 
 def _needs_value(field: Field, values: Json) -> bool:

@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_is_credential: Final = re.compile(r"auth|cookie|key|pass|secret|token", re.IGNORECASE).search
+_is_credential: Final = re.compile(
+    r"authorization|cookie|password|secret|token|(^|api|access|subscription)[-_]?key$",
+    re.IGNORECASE,
+).search
+_is_random: Final = re.compile(r"(?=.*[0-9])[\w=+-]{24,}").fullmatch
 _is_variable: Final = re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch
 _is_host: Final = re.compile(r"(localhost|[\w.-]+:\d+|[\w-]+(\.[\w-]+)+(?=/))(/.*)?").fullmatch
 
@@ -166,9 +170,10 @@ def _server(url: str, headers: dict[str, str], options: Namespace, terminal: Ter
 
 
 def _hide_parts(url: URL, terminal: Terminal) -> None:
-    # Some servers take their key as a step of the path, where it arrives from the environment.
-    steps = set(url.parts) & set(os.environ.values())
-    terminal.hide(each for each in (*steps, *url.query.values()) if len(each) > 7)
+    # Some servers take their key in the path.
+    keys = [each for each in os.environ.values() if each in url.path]
+    keys += filter(_is_random, url.parts)
+    terminal.hide(each for each in (*keys, *url.query.values()) if len(each) > 7)
     named = [*url.query.items(), ("password", url.password or "")]
     terminal.hide(_credentials(named), in_results=True)
 
@@ -193,7 +198,7 @@ def _auth(options: Namespace, terminal: Terminal) -> Auth | None:
     from ..oauth import from_config
 
     def redirect(url: str) -> None:
-        terminal.note(f"To sign in, open this address in a browser:\n{url}")
+        terminal.ask(f"To sign in, open this address in a browser:\n{url}")
         if not options.no_browser:
             open_page(url)
 

@@ -82,14 +82,13 @@ class Terminal:
                 raise
             raise Failure(f"Cannot write the output: {failure.strerror}.") from None
 
-    def note(self, text: str, end: str = "\n") -> None:
-        """Print something that is not a result. If nobody reads it, the command goes on."""
-        if sys.stderr is not None:
-            try:
-                sys.stderr.write(self.safe_note(text) + end)
-                sys.stderr.flush()
-            except OSError:
-                _abandon(sys.stderr)
+    def note(self, text: str) -> None:
+        """Print something that is not a result."""
+        _aside(self.safe_note(text) + "\n")
+
+    def ask(self, text: str, end: str = "\n") -> None:
+        """Print what a person must act on. Like a result, it loses nothing but credentials."""
+        _aside(self.safe(text) + end)
 
     def tell(self, text: str) -> None:
         """Print a note as one line, in the command's name."""
@@ -118,6 +117,16 @@ def _escaped(text: str) -> str:
     if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):
         return text  # several times quicker than the search
     return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _aside(text: str) -> None:
+    """If nobody reads standard error, the command goes on."""
+    if sys.stderr is not None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except OSError:
+            _abandon(sys.stderr)
 
 
 def _abandon(stream: TextIO) -> None:

@@ -1,0 +1,29 @@
+"""The shell examples of docs/cli.md print what the page says."""
+
+import os
+import re
+import subprocess
+import sysconfig
+
+import pytest
+
+from tests.support.programs import ROOT, program
+
+
+@pytest.mark.slow
+def test_the_shell_examples(weather):
+    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    session = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+    lines = session.replace("https://weather.example/mcp", weather).splitlines(keepends=True)
+    script = "".join(line[2:] for line in lines if line.startswith(("$ ", "> ")))
+    expected = "".join(line for line in lines if not line.startswith(("$ ", "> ")))
+    done = subprocess.run(
+        [program("sh"), "-c", script],
+        env=os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert script.count("mcpline ") > 10
+    assert done.stdout == expected

@@ -1,0 +1,141 @@
+"""`generate`, `check` and `catalogue`, and the files that they write."""
+
+import errno
+import json
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from mcpline import codegen
+from tests.support.programs import data_file, free_port
+
+TOOL = {"name": "add", "inputSchema": {"type": "object", "properties": {"a": {"type": "integer"}}}}
+GENERATE = ("generate", "saved.json", "--class-name", "Sdk", "--output")
+
+
+def save(*tools):
+    Path("saved.json").write_text(json.dumps({"tools": tools}))
+
+
+def test_a_saved_catalogue_stands_for_its_server(mcpline, weather):
+    assert mcpline("catalogue", weather, "--output", "saved.json") == (0, "", "")
+    assert mcpline("catalogue", "saved.json").out == Path("saved.json").read_text()
+    assert mcpline("list", "saved.json") == mcpline("list", weather)
+    assert mcpline(*GENERATE, "sdk.py") == (0, "", "")
+    source = Path("sdk.py").read_text()
+    assert source == codegen.generate(codegen.Catalogue.load("saved.json"), "Sdk").source
+    assert source == mcpline("generate", weather, "--class-name", "Sdk").out
+    assert mcpline("check", "sdk:Sdk", weather).status == 0
+    assert "needs a URL" in mcpline("call", "saved.json", "forecast").failure()
+
+
+def test_only_selects_and_warnings_go_to_standard_error(mcpline):
+    dangling = {"name": "odd", "inputSchema": {"properties": {"x": {"$ref": "#/nowhere"}}}}
+    save(TOOL, dangling, TOOL | {"name": "other"})
+    done = mcpline(*GENERATE, "sdk.py", "--only", "a*", "--only", "odd")
+    assert (done.status, done.out) == (0, "")
+    assert done.err.startswith("mcpline: warning: tool 'odd'")
+    source = Path("sdk.py").read_text()
+    assert ["def add" in source, "def odd" in source, "def other" in source] == [True, True, False]
+
+
+def test_check_exits_with_0_1_or_2(mcpline):
+    save(TOOL)
+    Path("sdks").mkdir()
+    mcpline(*GENERATE, "sdks/adding.py")
+    save(TOOL, TOOL | {"name": "new"})
+    harmless = mcpline("check", "sdks.adding:Sdk", "saved.json")
+    assert (harmless.status, "Harmless" in harmless.out) == (0, True)
+    save(TOOL | {"name": "new"})
+    breaking = mcpline("check", "sdks/adding.py:Sdk", "saved.json", "--json")
+    report = json.loads(breaking.out)
+    assert (breaking.status, report["ok"]) == (1, False)
+    assert report["breaking"][0]["subject"] == "tool 'add'"
+    down = f"http://127.0.0.1:{free_port()}/mcp"
+    assert down in mcpline("check", "sdks.adding:Sdk", down, "--set", "max_attempts=1").failure()
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "expected"),
+    [
+        ("sdk:Sdk", "\nraise RuntimeError('no\\ndatabase')", "no database (sdk.py, line 2)"),
+        ("sdk:Sdk", "def broken(:", "SyntaxError"),
+        ("sdk:Sdk", "import sys; sys.exit(0)", "SystemExit"),
+        ("sdk:Sdk", "import not_there", "No module named 'not_there'"),
+        ("sdk:Sdk", "", "sdk.py has no Sdk"),
+        ("sdk:Sdk", "class Sdk: pass", "not a subclass"),
+        ("sdk_absent:Sdk", "", "no such module"),
+        ("sdk", "", "MODULE:CLASS"),
+        (".sdk:Sdk", "", "MODULE:CLASS"),
+    ],
+)
+def test_an_sdk_that_cannot_be_loaded_is_not_taken_for_drift(mcpline, target, source, expected):
+    save(TOOL)
+    Path("sdk.py").write_text(source)
+    assert expected in mcpline("check", target, "saved.json").failure()
+
+
+def test_what_a_module_prints_stays_out_of_the_report(mcpline):
+    save(TOOL)
+    Path("sdk.py").write_text(mcpline(*GENERATE, "-").out + "print('loaded')")
+    assert json.loads(mcpline("check", "sdk:Sdk", "saved.json", "--json").out)["ok"]
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"tools": 3}', "[" * 100_000], ids=range(5))
+def test_a_damaged_catalogue_leaves_the_old_sdk(mcpline, text):
+    Path("saved.json").write_text(text)
+    Path("sdk.py").write_text("old")
+    assert "saved.json cannot be read" in mcpline(*GENERATE, "sdk.py").failure()
+    assert Path("sdk.py").read_text() == "old"
+
+
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(mcpline, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    save(TOOL)
+    Path("sdk.py").write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    assert "Cannot write sdk.py. No space left" in mcpline(*GENERATE, "sdk.py").failure()
+    assert Path("sdk.py").read_text() == "old"
+    assert sorted(os.listdir()) == ["saved.json", "sdk.py"]
+
+
+def test_a_read_only_file_is_not_replaced(mcpline, monkeypatch):
+    save(TOOL)
+    Path("sdk.py").write_text("old")
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may write any file
+    assert "read-only" in mcpline(*GENERATE, "sdk.py").failure()
+    assert Path("sdk.py").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "name", ["absent/sdk.py", ".", "", "folder/", "./saved.json", "x" * 300], ids=range(6)
+)
+def test_an_output_that_cannot_be_is_refused(mcpline, name):
+    save(TOOL)
+    mcpline(*GENERATE, name).failure()
+    assert os.listdir() == ["saved.json"]
+    assert json.loads(Path("saved.json").read_text()) == {"tools": [TOOL]}
+
+
+def test_a_link_and_its_files_permissions_are_kept(mcpline):
+    save(TOOL)
+    Path("real.py").touch(0o640)
+    Path("sdk.py").symlink_to("real.py")
+    assert mcpline(*GENERATE, "sdk.py").status == 0
+    assert Path("sdk.py").is_symlink()
+    assert "def add" in Path("real.py").read_text()
+    assert stat.S_IMODE(os.stat("real.py").st_mode) == 0o640
+
+
+@pytest.mark.slow
+def test_the_real_catalogues_list_generate_and_check_clean(mcpline):
+    for path in sorted(data_file("catalogues").glob("*.json")):
+        count = len(json.loads(path.read_bytes())["tools"])
+        assert len(mcpline("list", path, "tools").out.splitlines()) == count
+        assert mcpline("list", path, "--long").status == 0
+        assert mcpline("generate", path, "--class-name", "Sdk", "-o", "sdk.py").status == 0
+        assert mcpline("check", "sdk:Sdk", path).status == 0
