@@ -1,4 +1,5 @@
 import datetime
+import importlib
 from typing import Annotated, Any
 
 import attrs
@@ -6,9 +7,11 @@ import pytest
 from dependency_injector import containers, providers
 
 import mcpline
+from mcpline.codegen import Catalogue, generate
 from mcpline.protocol.revisions import REVISIONS
 from mcpline.server import Context, Elicit
 from mcpline.testing import Fake, FakeCall, FakeClock
+from tests.support.programs import data_file
 
 
 @attrs.define
@@ -80,6 +83,8 @@ async def test_values_go_out_and_calls_come_back_typed(revision):
         assert await weather.bare() == [1]
         assert await weather.map() == b"\xff"
         assert await weather.topics() == ["rain", "wind"]
+        listed = [tool.name for tool in await weather.mcp.list_tools()]
+        assert listed == ["get forecast", "report", "wrapped", "bare"]
         assert (await weather.mcp.server_info()).protocol_version == revision
     assert fake.calls_to(Weather.advise) == fake.calls_to("advise") == [{"day": DAY}]
 
@@ -165,3 +170,16 @@ async def test_one_override_puts_it_in_a_container():
     assert await app.weather().history("Oslo") == [DAY]
     await app.shutdown_resources()
     assert fake.calls_to("history") == [{"city": "Oslo", "year": None}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["everything", "github", "notion"])
+async def test_a_generated_sdk_can_be_faked_and_agrees_with_its_fake(name, tmp_path, monkeypatch):
+    source = generate(Catalogue.load(data_file(f"catalogues/{name}.json")), class_name="Sdk").source
+    (tmp_path / f"sdk_{name}.py").write_text(source, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    sdk = importlib.import_module(f"sdk_{name}").Sdk
+    async with Fake(sdk).connect() as client:
+        report = await client.verify()
+        assert len(await client.mcp.list_tools()) > 10
+    assert report.breaking == []

@@ -140,6 +140,7 @@ async def test_a_body_may_be_saved_by_an_editor_or_compressed(wire):
     body = json.dumps(legacy("ping"), indent=2).replace("\n", "\r\n").encode("utf-8-sig")
     assert (await wire.send(body + b"\r\n")).result == {}
     assert (await wire.send(gzip.compress(body), {"Content-Encoding": "gzip"})).result == {}
+    assert (await wire.send(b"not gzip", {"Content-Encoding": "gzip"})).status == 400
 
 
 @pytest.mark.parametrize(
@@ -301,3 +302,38 @@ async def test_read_only_tools_answer_a_plain_get_if_asked(server, wire):
         assert (await get(wire, "work"))[0] == 404
         assert (await get(wire, "add?a=1", **{"Sec-Fetch-Site": "cross-site"}))[0] == 403
         assert (await get(wire, "add?a=1", Host="rebound.example"))[0] == 403
+
+
+JUNK = [None, True, -1, 1.5, "", "\ud800", [], [[]], {}, {"a": None}]
+
+
+@pytest.mark.parametrize("generation", ["modern", "legacy"])
+async def test_no_malformed_parameter_is_an_internal_error(generation, caplog):
+    ref, argument = {"type": "ref/prompt", "name": "hello"}, {"name": "name", "value": ""}
+    requests = {
+        "initialize": {"protocolVersion": LEGACY, "capabilities": {"elicitation": {}}},
+        "tools/list": {"cursor": "0"},
+        "tools/call": {"name": "route", "arguments": {"region": None}, "requestState": None},
+        "prompts/get": {"name": "hello", "arguments": {"name": ""}, "inputResponses": {"a": {}}},
+        "resources/read": {"uri": "a://b/c"},
+        "resources/subscribe": {"uri": "a://b"},
+        "completion/complete": {"ref": ref, "argument": argument, "context": {"arguments": {}}},
+        "logging/setLevel": {"level": "info"},
+    }
+
+    def spoilt(value):
+        yield from JUNK
+        for key in value if isinstance(value, dict) else ():
+            yield from ({**value, key: each} for each in spoilt(value[key]))
+
+    async with mounted(declare(Server("test", sessions=True))) as wire:
+        session = await wire.session()
+        for method, params in requests.items():
+            message, headers = modern(method, params)
+            if generation == "legacy":
+                message, headers = legacy(method, params), session
+            for each in spoilt(message["params"]):
+                answer = await wire.send({**message, "params": each}, headers)
+                assert answer.status < 500, each
+                assert answer.messages[-1].get("error", {}).get("code") != -32603, each
+    assert not caplog.records

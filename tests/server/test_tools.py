@@ -142,6 +142,49 @@ async def test_a_pydantic_result_is_described_as_it_is_dumped(server, mcp):
     jsonschema_rs.validate((await mcp.list_tools())[0].output_schema, content)
 
 
+@attrs.define
+class Tracked(Storm):
+    secret: str = "hunter2"
+
+
+class Private(Aliased):
+    secret: str = "hunter2"
+
+
+@attrs.define
+class Season:
+    storms: "list[Storm | Season]"
+    notes: dict[str, Any]
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "sent"),
+    [
+        (Storm, Tracked("Ada"), {"name": "Ada"}),
+        (Storm, {"name": "Ada", "secret": "hunter2"}, {"name": "Ada"}),
+        (dict[str, Storm | None], {"a": Tracked("Ada")}, {"a": {"name": "Ada"}}),
+        (tuple[int, Aliased], (1, Private(count=2)), [1, {"n": 2}]),
+        (
+            Season,
+            Season([Season([Tracked("Ada")], {})], {"any": [{"thing": 1}]}),
+            {
+                "storms": [{"storms": [{"name": "Ada"}], "notes": {}}],
+                "notes": {"any": [{"thing": 1}]},
+            },
+        ),
+    ],
+)
+async def test_fields_that_the_annotation_lacks_are_not_sent(server, mcp, hint, value, sent):
+    @server.tool()
+    @server.resource("a://b")
+    async def get() -> hint:
+        return value
+
+    result = await mcp.call_tool("get")
+    assert json.loads(result.text) == json.loads((await mcp.read_resource("a://b")).text) == sent
+    assert result.structured_content in (sent, {"result": sent})
+
+
 async def test_content_and_whole_results_pass_through(server, mcp):
     image = ImageContent("AA==", "image/png")
 

@@ -44,8 +44,8 @@ class Catalogue(Generic[E]):
     def add(self, key: str, entry: E) -> None:
         if key in self.entries:
             raise ValueError(f"The server already has the {self._what} {key!r}.")
-        self._serials[key] = self._next_serial()
         self.entries[key] = entry
+        self._serials[key] = self._next_serial()
 
     def remove(self, key: str) -> None:
         if self.entries.pop(key, None) is None:
@@ -64,9 +64,9 @@ class Catalogue(Generic[E]):
         if not (isinstance(cursor, str) and cursor.isdecimal() and len(cursor) < 20):
             raise invalid_params("The cursor is not one that this server gave.")
         start = int(cursor)
-        rest = (name for name, serial in self._serials.items() if serial >= start)
-        names = list(itertools.islice(rest, size + 1))
-        page: Json = {key: [self.entries[name].listing for name in names[:size]]}
+        entries, serials = self.entries.copy(), self._serials.copy()  # a thread may be declaring
+        names = [name for name in entries if serials.get(name, -1) >= start]
+        page: Json = {key: [entries[name].listing for name in names[:size]]}
         if len(names) > size:
-            page["nextCursor"] = str(self._serials[names[size]])
+            page["nextCursor"] = str(serials[names[size]])
         return page

@@ -104,7 +104,7 @@ async def _get_prompt(call: Call) -> Json:
 async def _read_resource(call: Call) -> Json:
     service, uri = call.endpoint.service, member(call.params, "uri", str)
     entry, variables = service.resources.entries.get(uri), None
-    for each in () if entry else service.templates.entries.values():
+    for each in () if entry else list(service.templates.entries.values()):
         if each.template and (variables := each.template.match(uri)) is not None:
             entry = each
             break

@@ -11,7 +11,8 @@ from ..protocol.schemas import description_in
 from .call import Call
 from .exchange import invalid_params
 from .functions import Function
-from .tools import BLOCKS, readable
+from .returns import readable
+from .tools import BLOCKS
 
 
 class PromptEntry:

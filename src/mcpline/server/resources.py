@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from ..errors import RpcError
 from ..protocol import fields, jsonrpc
-from ..protocol.dumping import dump, dumper
+from ..protocol.dumping import dump
 from ..protocol.jsonrpc import Json
 from ..protocol.misfit import Misfit
 from ..protocol.models import ReadResourceResult, Resource, ResourceContents, ResourceTemplate
@@ -14,8 +14,8 @@ from .call import Call
 from .catalogue import CacheHint
 from .exchange import invalid_params
 from .functions import Function
+from .returns import Returns, readable
 from .templates import Template
-from .tools import readable
 
 _leaves_its_folder: Final = re.compile(r"\0|^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)").search
 _MIME_TYPES: Final = {str: "text/plain", bytes: "application/octet-stream"}
@@ -50,7 +50,7 @@ class ResourceEntry:
             if part.required and name not in names:
                 raise TypeError(f"The parameter {name!r} of {function.name} is not in {uri!r}.")
         self._mime_type = declared.mime_type
-        self._dump = dumper(function.returns)
+        self._returns = Returns(function.returns)
         declared.description = declared.description or function.description
         declared.mime_type = declared.mime_type or _MIME_TYPES.get(function.returns)
         if not declared.mime_type and _is_json(function.returns):
@@ -87,7 +87,7 @@ class ResourceEntry:
             return [ResourceContents(text=value, mime_type=self._mime_type or _MIME_TYPES[str])]
         if value is None:
             raise ResourceNotFound
-        data = self._dump(value)
+        data = self._returns.data(value)
         text = readable(data, jsonrpc.to_text(data))
         return [ResourceContents(text=text, mime_type=self._mime_type or "application/json")]
 

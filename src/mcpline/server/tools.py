@@ -1,31 +1,24 @@
 """A declared tool: its listing, and the way from arguments to a result."""
 
-import json
 import types
 from typing import Any, Final, TypeAlias, get_args
 
 from ..errors import RpcError, ToolError
 from ..protocol import fields, headers
-from ..protocol.dumping import dump, dumper
+from ..protocol.dumping import dump
 from ..protocol.jsonrpc import Json, to_text
-from ..protocol.loading import loader
 from ..protocol.misfit import Misfit
 from ..protocol.models import CallToolResult, Content, TextContent, Tool
 from ..protocol.schemas import object_schema, schema_of
 from .call import Call
 from .exchange import logger
 from .functions import Function
+from .returns import Returns, readable
 
 #: A result, or the members of one as JSON text, which saves encoding a large value twice.
 Result: TypeAlias = Json | str
 
 BLOCKS: Final = get_args(Content)
-_to_readable = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
-
-
-def readable(value: Any, text: str) -> str:
-    """`text`, the JSON of `value`, with every script's letters as they are: models read it."""
-    return _to_readable(value) if "\\u" in text else text
 
 
 def failure(text: str) -> Json:
@@ -42,21 +35,18 @@ class Output:
 
     def __init__(self, hint: Any, wrap: bool | None = None) -> None:
         self.schema: Json | None = None
-        self._dump, self._check, self._wrap = dumper(hint), loader(Any), wrap
+        self._returns, self._wrap = Returns(Any), wrap
         self._is_none = fields.members(hint) == [types.NoneType]
         self._lists_blocks = _lists_blocks(hint)
         if self._is_none or (not wrap and not _is_structured(hint)):
             return
-        self.schema = schema_of(hint, output=True)
-        # A pydantic model may dump what it cannot load, and has checked its own values.
-        if self.schema == schema_of(hint):
-            self._check = loader(hint)
+        self._returns = Returns(hint)
         is_object = all(schema_of(each).get("type") == "object" for each in fields.members(hint))
         self._wrap = not is_object if wrap is None else wrap
         if self._wrap:
             self.schema = object_schema([fields.make_field("result", hint)], output=True)
-        elif is_object:
-            self.schema["type"] = "object"
+        else:
+            self.schema = self._returns.schema | ({"type": "object"} if is_object else {})
 
     def result(self, value: Any) -> Result:
         if value.__class__ is CallToolResult:
@@ -69,11 +59,7 @@ class Output:
             items = value if isinstance(value, list) else [value]
             if (self._lists_blocks and items is value) or _holds_blocks(items):
                 return {"content": [dump(_as_block(each)) for each in items]}
-        data = self._dump(value)
-        try:
-            self._check(data)
-        except Misfit as misfit:
-            raise TypeError(f"The result does not fit the return annotation: {misfit}") from None
+        data = self._returns.data(value)
         text = to_text(data)
         block = text if data.__class__ is str else to_text(readable(data, text))
         if self._wrap or (self._wrap is None and data.__class__ is not dict):

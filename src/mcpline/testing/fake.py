@@ -54,8 +54,10 @@ class Fake(MemoryTransport, Generic[C]):
         #: The method that stands for each name on the wire. An SDK may have several for one.
         self._serving: dict[tuple[str, str], str] = {}
         for method, declared in self._declared.items():
-            if (declared.kind, declared.name) not in self._serving:
+            is_first = self._serving.setdefault((declared.kind, declared.name), method) == method
+            if is_first and declared.kind != "tool":
                 self._declare(method)
+        self._tools, self._listed = self.server._service.tools, False
         self.answer(**answers)
 
     def connect(self, **settings: Unpack[ConnectSettings]) -> C:
@@ -69,7 +71,8 @@ class Fake(MemoryTransport, Generic[C]):
             if not callable(answer) and not isinstance(answer, BaseException):
                 _check_value(declared, answer)
             if self._serving[declared.kind, declared.name] != method:
-                self.server.remove(declared.kind, declared.name)
+                if declared.kind != "tool" or declared.name in self._tools.entries:
+                    self.server.remove(declared.kind, declared.name)
                 self._declare(method)
             self._answers[method] = _as_function(answer)
 
@@ -80,6 +83,7 @@ class Fake(MemoryTransport, Generic[C]):
         return [call.arguments for call in self.calls if call.method == name]
 
     async def __call__(self, request: Request) -> Response:
+        self._declare_tools_for(request)
         try:
             return await super().__call__(request)
         except HttpError as error:
@@ -96,6 +100,20 @@ class Fake(MemoryTransport, Generic[C]):
             raise TypeError(f"{self._sdk.__name__} declares no {method!r}. It declares: {known}.")
         return self._declared[method]
 
+    def _declare_tools_for(self, request: Request) -> None:
+        """An SDK may have hundreds of tools, and a test should pay only for those that it calls."""
+        if request.method == "tools/call":
+            name = (request.params or {}).get("name", "")
+            if name not in self._tools.entries and ("tool", name) in self._serving:
+                self._declare(self._serving["tool", name])
+        elif request.method == "tools/list" and not self._listed:
+            self._listed = True
+            for (kind, name), method in list(self._serving.items()):
+                if kind == "tool":
+                    if name in self._tools.entries:
+                        self._tools.remove(name)  # to list it in the SDK's order
+                    self._declare(method)
+
     def _declare(self, method: str) -> None:
         declared = self._declared[method]
         self._serving[declared.kind, declared.name] = method
@@ -107,7 +125,7 @@ class Fake(MemoryTransport, Generic[C]):
         else:
             # Not `server.tool`: a real server's names and wrapping need not follow our rules.
             entry = ToolEntry(Function(function, Owners()), Tool(declared.name), declared.unwrap)
-            self.server._service.tools.add(declared.name, entry)
+            self._tools.add(declared.name, entry)
 
     def _stand_in(self, method: str, declared: Declaration) -> Callable[..., Any]:
         """A function with the method's signature that records its call and gives the answer."""

@@ -1,0 +1,75 @@
+"""Holds what a function returns to its annotation: no less, and no more."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..protocol.dumping import dumper
+from ..protocol.jsonrpc import Json
+from ..protocol.loading import loader
+from ..protocol.misfit import Misfit
+from ..protocol.schemas import schema_of
+
+_to_readable = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+class Returns:
+    """A return annotation. Raises TypeError for a type that has no JSON form."""
+
+    def __init__(self, hint: Any) -> None:
+        self.schema = schema_of(hint, output=True)
+        self._dump = dumper(hint)
+        # A pydantic model may dump what it cannot load, and has checked its own values.
+        self._load = loader(hint if self.schema == schema_of(hint) else Any)
+
+    def data(self, value: Any) -> Any:
+        """`value` as JSON data. Raises TypeError if it does not fit.
+
+        A `User` that is returned as a `PublicUser` loses the fields that only it has.
+        """
+        data = self._dump(value)
+        try:
+            if not self.schema or self._load(data) == value:
+                return data
+        except Misfit as misfit:
+            raise TypeError(f"The result does not fit the return annotation: {misfit}") from None
+        return self._declared_part(data, [self.schema])
+
+    def _declared_part(self, data: Any, schemas: list[Any]) -> Any:
+        if data.__class__ is list:
+            arrays = list(self._options(schemas, "array"))
+            schemas = [
+                s for each in arrays for s in each.get("prefixItems", [each.get("items", {})])
+            ]
+            return [self._declared_part(item, schemas or [{}]) for item in data]
+        if data.__class__ is not dict:
+            return data
+        objects, kept = list(self._options(schemas, "object")) or [{}], {}
+        for key, value in data.items():
+            if schemas := [s for each in objects if (s := _schema_at(each, key)) is not False]:
+                kept[key] = self._declared_part(value, schemas)
+        return kept
+
+    def _options(self, schemas: list[Any], kind: str) -> Iterator[Json]:
+        """The alternatives in `schemas` that a value of this kind may match."""
+        for schema in schemas:
+            if schema is True:
+                yield {}
+            elif "$ref" in schema:
+                name = schema["$ref"].rpartition("/")[2]
+                yield from self._options([self.schema.get("$defs", {}).get(name, {})], kind)
+            elif branches := schema.get("anyOf") or schema.get("oneOf"):
+                yield from self._options(branches, kind)
+            elif kind in schema.get("type", kind):
+                yield schema
+
+
+def _schema_at(schema: Json, key: str) -> Any:
+    """The schema of an object's member, or False if it declares no such member."""
+    others = schema.get("additionalProperties", "properties" not in schema)
+    return schema.get("properties", {}).get(key, others)
+
+
+def readable(data: Any, text: str) -> str:
+    """`text`, the JSON of `data`, with every script's letters as they are: models read it."""
+    return _to_readable(data) if "\\u" in text else text
