@@ -17,6 +17,12 @@ from .protocol.headers import clean_value, is_token
 
 Check: TypeAlias = Callable[[str, Any], Any]
 
+# The protocol fixes these for each request. Configuration that was copied from curl often has them.
+_FRAMING = frozenset(
+    {"accept", "content-length", "content-type", "transfer-encoding"}
+    | {"mcp-protocol-version", "mcp-session-id"}
+)
+
 
 def _wrong(name: str, wanted: str, value: object) -> Exception:
     if isinstance(value, str | int | float):
@@ -115,8 +121,8 @@ def headers(name: str, value: Any) -> Mapping[str, str]:
     for header, content in (value if value.__class__ is dict else mapping(name, value)).items():
         if not isinstance(header, str) or not is_token(header):
             raise ValueError(f"A name in {name} is not a valid header name.")
-        if header.lower() in ("content-length", "transfer-encoding"):
-            raise ValueError(f"The header {header} is not for {name} to set.")
+        if header.lower() in _FRAMING:
+            continue
         if content.__class__ is not str:
             content = text(f"{name}[{header!r}]", content)
         clean[header] = clean_value(content, "The header " + header)

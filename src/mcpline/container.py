@@ -10,14 +10,13 @@ from .clock import Clock
 from .handlers.auth import AuthHandler
 from .handlers.cache import CacheHandler
 from .handlers.envelope import EnvelopeHandler
+from .handlers.followup import FollowUpHandler
 from .handlers.identity import IdentityHandler
 from .handlers.mirror import MirrorHandler
 from .handlers.paging import PagingHandler
 from .handlers.retry import RetryHandler
-from .handlers.rounds import RoundsHandler
 from .handlers.session import SessionHandler
 from .handlers.sse import SseHandler
-from .handlers.tasks import TasksHandler
 from .handlers.tracing import TracingHandler
 from .pipeline import Next
 from .runtime import Runtime
@@ -85,8 +84,7 @@ class Container(containers.DeclarativeContainer):
     paging = providers.Singleton(PagingHandler)
     mirror = providers.Singleton(MirrorHandler)
     cache = providers.Singleton(CacheHandler, runtime)
-    tasks = providers.Singleton(TasksHandler)
-    rounds = providers.Singleton(RoundsHandler)
+    follow_up = providers.Singleton(FollowUpHandler)
     envelope = providers.Singleton(EnvelopeHandler)
     session = providers.Singleton(SessionHandler)
     sse = providers.Singleton(SseHandler)
@@ -104,8 +102,7 @@ class Container(containers.DeclarativeContainer):
         paging,
         mirror,
         cache,
-        tasks,
-        rounds,
+        follow_up,
         envelope,
         session,
         sse,

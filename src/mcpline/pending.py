@@ -40,6 +40,11 @@ class PendingCall:
             if each["method"] in _MODELS
         }
 
+    def as_result(self) -> dict[str, Any]:
+        """The result that the server sent."""
+        asked = {"inputRequests": self.input_requests, "requestState": self.request_state}
+        return {"resultType": "input_required", **asked}
+
     def to_json(self) -> str:
         """The call as JSON text, which every later version of mcpline reads."""
         return jsonrpc.to_text({"format": _FORMAT, **dump(self)})

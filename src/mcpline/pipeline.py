@@ -62,8 +62,9 @@ class Request:
     @property
     def body(self) -> bytes:
         """`message` as it is sent."""
-        message = self.message
-        return b"" if message is None else jsonrpc.to_text(message).encode()
+        if self.method:
+            return jsonrpc.encode_request(self.id, self.method, self.params)
+        return b"" if self.params is None else jsonrpc.encode(self.params)
 
     @property
     def label(self) -> str:

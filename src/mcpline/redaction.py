@@ -1,6 +1,5 @@
 """Keeps secrets out of errors, logs and spans."""
 
-import html
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Final
@@ -31,6 +30,8 @@ class Redactor:
     """Removes the given secrets, with or without their scheme, and their common escapes."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
+        import html  # only a failure needs it
+
         plain = set()
         for secret in secrets:
             plain |= {secret, secret.partition(" ")[2].strip()}

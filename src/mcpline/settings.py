@@ -1,6 +1,5 @@
 """Every setting, with its default. `docs/settings.md` describes them."""
 
-import difflib
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from ssl import SSLContext
@@ -163,6 +162,8 @@ CHECKS: Mapping[str, checks.Check] = {
 def refuse_unknown(key: str, known: Iterable[str]) -> None:
     """Raise TypeError, with the nearest name, if `key` is not one of `known`."""
     if key not in known:
+        import difflib
+
         near = difflib.get_close_matches(str(key), list(known), n=1)
         raise TypeError(
             f"Unknown setting {key!r}." + (f" Did you mean {near[0]!r}?" if near else "")

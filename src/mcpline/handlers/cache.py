@@ -27,7 +27,9 @@ class CacheHandler:
     def __call__(self, request: Request, call_next: Next) -> Awaitable[Response]:
         if request.method in CACHEABLE:
             return self._read(request, call_next)
-        return call_next(request) if request.safe else _write(request, call_next)
+        if not request.safe:
+            request.call.identity.clear_cache()  # the identity handler does so again at the end
+        return call_next(request)
 
     async def _read(self, request: Request, call_next: Next) -> Response:
         call, params = request.call, dict(request.params or {})
@@ -66,12 +68,3 @@ class CacheHandler:
     def _drop(self, key: Hashable) -> None:
         if entry := self._entries.pop(key, None):
             self._room += entry[2]
-
-
-async def _write(request: Request, call_next: Next) -> Response:
-    identity = request.call.identity
-    identity.clear_cache()
-    try:
-        return await call_next(request)
-    finally:
-        identity.clear_cache()

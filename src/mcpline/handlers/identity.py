@@ -50,6 +50,8 @@ class IdentityHandler:
                 call.report(error)  # before the user's call handlers see it
                 raise
             finally:
+                if not request.safe:  # what was read during a write may be stale
+                    identity.clear_cache()
                 identity.users -= 1
                 if identity.evicted and not identity.users:
                     self._end(identity)

@@ -4,9 +4,9 @@ import functools
 import logging
 from collections.abc import Awaitable
 
-from ..errors import McpError, RpcError
+from ..errors import McpError
 from ..pipeline import Next, Request, Response
-from ..protocol import headers, jsonrpc
+from ..protocol import headers
 from .paging import all_pages
 
 logger = logging.getLogger("mcpline")
@@ -16,32 +16,30 @@ class MirrorHandler:
     """Learns the parameters from each identity's listings, and else from the declaration."""
 
     def __call__(self, request: Request, call_next: Next) -> Awaitable[Response]:
-        if request.method == "tools/call":
-            return _call(request, call_next)
-        return _list(request, call_next) if request.method == "tools/list" else call_next(request)
+        if request.method == "tools/list":
+            return _list(request, call_next)
+        if (
+            request.call.identity.mirrored or request.call.mirror
+        ) and request.method == "tools/call":
+            _choose_headers(request)
+        return call_next(request)
 
 
-async def _call(request: Request, send: Next) -> Response:
-    call, exposure = request.call, request.call.exposure
-    if call.identity.mirrored or call.mirror:
-        _choose_headers(request)
+async def relist(request: Request, send: Next) -> bool:
+    """List the tools after a header mismatch. True if the call now has fresh headers."""
+    if request.method != "tools/call":
+        return False
+    logger.warning("Listing the tools to send %r again: its headers were refused", request.label)
+    lister = request.call.child()
+    lister.options = lister.options.changed({"on_progress": None})
+    lister.identity.clear_cache()  # a cached listing would bring the old headers back
     try:
-        return await send(request)
-    except RpcError as refusal:
-        if refusal.code != jsonrpc.HEADER_MISMATCH or call.exposure > exposure:
-            raise
-        logger.warning(
-            "Listing the tools and sending %r again: its headers were refused", request.label
-        )
-        lister = call.child()
-        lister.options = call.options.changed({"cache": False, "on_progress": None})
         listing = Request("tools/list", None, request.headers, lister, True)
-        try:
-            await all_pages(listing, functools.partial(_list, send=send))
-        except McpError:
-            raise refusal from None
+        await all_pages(listing, functools.partial(_list, send=send))
+    except McpError:
+        return False
     _choose_headers(request)
-    return await send(request)
+    return True
 
 
 def _choose_headers(request: Request) -> None:

@@ -18,7 +18,7 @@ from . import fields
 from .markers import UNSET
 from .models import Model
 from .records import PLAIN
-from .tolerant import wire_fields
+from .tolerant import tag_of, wire_fields
 
 T = TypeVar("T")
 Dumper: TypeAlias = Callable[[Any], Any]
@@ -122,7 +122,7 @@ def _record(cls: type) -> Dumper:
 
 
 def _model(cls: type[Model]) -> Dumper:
-    tag = {"type": cls.type} if isinstance(getattr(cls, "type", None), str) else {}
+    tag = tag_of(cls)
     plan = [(wire, each.name, each.default is False) for wire, each in wire_fields(cls).items()]
 
     def dump_model(model: Model) -> dict[str, Any]:

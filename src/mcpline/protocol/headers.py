@@ -10,10 +10,14 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, Final, TypeAlias
 
-VERSION: Final = "MCP-Protocol-Version"
-SESSION: Final = "Mcp-Session-Id"
-METHOD: Final = "Mcp-Method"
-NAME: Final = "Mcp-Name"
+from multidict import istr
+
+# An `istr` is a name whose case multidict folds once, and not at each use.
+VERSION: Final = istr("MCP-Protocol-Version")
+SESSION: Final = istr("Mcp-Session-Id")
+METHOD: Final = istr("Mcp-Method")
+NAME: Final = istr("Mcp-Name")
+CONTENT_TYPE: Final = istr("Content-Type")
 PARAM_PREFIX: Final = "Mcp-Param-"
 ANNOTATION: Final = "x-mcp-header"
 
@@ -47,8 +51,9 @@ def clean_value(value: str, what: str) -> str:
 
 def encode_value(text: str) -> str:
     """`text` as a header's value, in the Base64 form unless it is plain ASCII."""
-    if text.isascii() and text.isprintable() and text.strip() == text and not _is_encoded(text):
-        return text
+    if text.isascii() and text.isprintable() and text.strip() == text:
+        if text[:2] != "=?" or not _is_encoded(text):
+            return text
     return f"=?base64?{base64.b64encode(text.encode('utf-8', 'surrogatepass')).decode()}?="
 
 
@@ -117,7 +122,7 @@ def param_headers(mirrored: Mirrored, arguments: object) -> dict[str, str]:
 
 def media_type(headers: Mapping[str, str]) -> str:
     """The Content-Type in lower case, without its parameters."""
-    return headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    return headers.get(CONTENT_TYPE, "").partition(";")[0].strip().lower()
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float | None:

@@ -24,6 +24,7 @@ UNSUPPORTED_VERSION: Final = -32022
 
 #: Compact ASCII JSON text. Raises ValueError for NaN and the infinities.
 to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_quote = json.encoder.encode_basestring_ascii
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 #: A request id that this process has not used.
@@ -32,6 +33,27 @@ next_id = itertools.count(1).__next__
 
 class TooDeep(ValueError):
     """JSON that is nested deeper than Python can parse."""
+
+
+class Constant(dict[str, Any]):
+    """A `_meta` that many requests send as it is, and that is therefore encoded once."""
+
+    def __init__(self, value: Json) -> None:
+        super().__init__(value)
+        self.text = to_text(value)
+
+
+def encode_request(id: RequestId | None, method: str, params: Json | None) -> bytes:
+    """`request(id, method, params)` as JSON bytes."""
+    meta = None if params is None else params.get("_meta")
+    if params is None or not isinstance(meta, Constant) or not isinstance(id, int):
+        return to_text(request(id, method, params)).encode()
+    rest = params.copy()
+    del rest["_meta"]
+    return (
+        f'{{"jsonrpc":"2.0","id":{id},"method":{_quote(method)},'
+        f'"params":{to_text(rest)[:-1]}{"," if rest else ""}"_meta":{meta.text}}}}}'
+    ).encode()
 
 
 def encode(value: object) -> bytes:

@@ -64,8 +64,8 @@ def register_loader(cls: type[T], from_json: Callable[[Any], T]) -> None:
 
 
 def _inner(hint: Any) -> Loader:
-    """The loader of a part. A type that holds itself is looked up when it is first needed."""
-    if fields.unwrap(hint)[0] in _building:
+    """The loader of a part. One that holds itself, or lies deep, is built when first needed."""
+    if fields.unwrap(hint)[0] in _building or len(_building) > 20:
         later = functools.cache(lambda: loader(hint))
         return lambda value: later()(value)
     return loader(hint)

@@ -34,6 +34,9 @@ def tool_value(result: Json, hint: Any, unwrap: bool | None) -> Any:
             return load(value["result"], hint)
         if value.__class__ is str or not is_text(hint):
             return load(value, hint)
+    match result.get("content"):
+        case [{"type": "text", "text": str(text)}]:
+            return text if hint is str else _from_texts([text], hint, empty=False)
     blocks = load(result, CallToolResult).content
     parts = [block.resource if isinstance(block, EmbeddedResource) else block for block in blocks]
     texts = [block.text for block in blocks if isinstance(block, TextContent)]

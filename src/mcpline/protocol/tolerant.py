@@ -30,43 +30,69 @@ def _upper(match: re.Match[str]) -> str:
 
 
 def model_loader(cls: type[Model], loader_of: Callable[[Any], Loader]) -> Loader:
-    """The loader of a protocol model. An optional field of the wrong type goes to `extra`."""
-    plan: dict[str, tuple[str, type | None, Callable[[], Loader], bool] | None] = {"type": None}
-    if not isinstance(getattr(cls, "type", None), str):
-        del plan["type"]
-    for wire, each in wire_fields(cls).items():
+    """The loader of a protocol model. An optional field of the wrong type goes to `extra`.
+
+    Like a record's loader it is compiled, and only the names of mcpline's own fields enter it.
+    """
+    plan = wire_fields(cls)
+    scope: dict[str, Any] = {
+        "cls": cls,
+        "Misfit": Misfit,
+        "known": frozenset({*plan, *tag_of(cls)}),
+    }
+    reads, arguments = [], []
+    for n, (wire, each) in enumerate(plan.items()):
         hint = fields.members(each.type)[0]
-        plain = hint if hint in PLAIN else dict if fields.is_mapping(hint) or hint is Any else None
-        # Loaders are built on first need: most optional fields never arrive.
-        later = functools.cache(functools.partial(_field_loader, each.type, wire, loader_of))
-        plan[wire] = (each.name, plain, later, each.default is None)
-    required = [wire for wire, each in wire_fields(cls).items() if each.default is attrs.NOTHING]
+        scope[f"t{n}"] = hint if hint in PLAIN else dict if fields.is_mapping(hint) else None
+        scope[f"load{n}"] = functools.partial(_first_use, scope, f"load{n}", each, wire, loader_of)
+        scope[f"default{n}"] = each.default
+        reads.append(f"v{n} = get({wire!r})")
+        if hint is not Any:
+            reads += [
+                f"if v{n} is not None and v{n}.__class__ is not t{n}:",
+                f"    try: v{n} = load{n}(v{n})",
+                "    except Misfit as misfit:",
+                f"        extra[{wire!r}], v{n} = v{n}, None"
+                if each.default is None
+                else f"        raise misfit.under({wire!r}) from None",
+            ]
+        if each.default is attrs.NOTHING:
+            reads.append(f"if v{n} is None: raise Misfit('is missing', ({wire!r},))")
+        elif each.default is not None:
+            made = ".factory()" if hasattr(each.default, "factory") else ""
+            reads.append(f"if v{n} is None: v{n} = default{n}{made}")
+        arguments.append(f"model.{each.name} = v{n}")
+    source = [
+        "if data.__class__ is not dict: raise Misfit.expected(f'an object ({cls.__name__})', data)",
+        "get = data.get",
+        "extra = {} if known.issuperset(data) else {k: data[k] for k in data if k not in known}",
+        *reads,
+        "model = cls.__new__(cls)",
+        *arguments,
+        "model.extra = extra",
+        "return model",
+    ]
+    exec("\n    ".join(["def load_model(data, _=None):", *source]), scope)
+    return scope["load_model"]  # type: ignore[no-any-return]
 
-    def load_model(data: Any, _: object = None) -> Model:
-        if data.__class__ is not dict:
-            raise Misfit.expected(f"an object ({cls.__name__})", data)
-        known: dict[str, Any] = {}
-        extra = {}
-        for wire, value in data.items():
-            if wire not in plan:
-                extra[wire] = value
-            elif value is not None and (step := plan[wire]) is not None:
-                if value.__class__ is step[1]:
-                    known[step[0]] = value
-                    continue
-                try:
-                    known[step[0]] = step[2]()(value)
-                except Misfit as misfit:
-                    if not step[3]:
-                        raise misfit.under(wire) from None
-                    extra[wire] = value
-        try:
-            return cls(extra=extra, **known)
-        except TypeError:
-            missing = next(wire for wire in required if data.get(wire) is None)
-        raise Misfit("is missing", (missing,))
 
-    return load_model
+def tag_of(cls: Any) -> dict[str, str]:
+    """The `type` entry that tells a model from the others in a union, if it has one."""
+    tag = getattr(cls, "type", None) if isinstance(cls, type) and issubclass(cls, Model) else None
+    return {"type": tag} if isinstance(tag, str) else {}
+
+
+def _first_use(
+    scope: dict[str, Any],
+    name: str,
+    field: "attrs.Attribute[Any]",
+    wire: str,
+    loader_of: Callable[[Any], Loader],
+    value: Any,
+) -> Any:
+    """Build a field's loader only once the field arrives, which most optional ones never do."""
+    scope[name] = _field_loader(field.type, wire, loader_of)
+    return scope[name](value)
 
 
 def _field_loader(hint: Any, wire: str, loader_of: Callable[[Any], Loader]) -> Loader:

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from . import fields
 from .misfit import Loader, Misfit
-from .models import Model
 from .records import PLAIN
+from .tolerant import tag_of
 
 # Outcomes inside the outermost ambiguous union. Without them, members that share a recursive
 # field would each load it again, in time that doubles with every level.
@@ -22,7 +22,7 @@ class _Member:
 
     def __init__(self, hint: Any, load: Loader) -> None:
         self.hint, self.load = hint, load
-        self.tag = _model_tag(hint)
+        self.tag = tag_of(hint).get("type")
         self.is_array = fields.is_list(hint) or fields.is_set(hint) or fields.is_tuple(hint)
 
     @functools.cached_property
@@ -82,8 +82,8 @@ def union_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
             return value
         if kind is not dict:
             return _first_fit((kind is list and arrays) or scalars, value, wanted)
-        if tagged and value.get("type").__class__ is str and value["type"] in tagged:
-            return tagged[value["type"]](value)
+        if tagged and (tag := value.get("type")).__class__ is str and tag in tagged:
+            return tagged[tag](value)
         candidates = [each for each in untagged if each.may_be(value)] or untagged
         if len(candidates) == 1:
             return candidates[0].load(value)
@@ -118,10 +118,3 @@ def _first_fit(candidates: list[_Member], value: Any, wanted: str) -> Any:
         if outcome.steps and (deepest is None or len(outcome.steps) > len(deepest.steps)):
             deepest = outcome
     raise deepest or Misfit.expected(wanted, value)
-
-
-def _model_tag(hint: Any) -> str | None:
-    tag = (
-        getattr(hint, "type", None) if isinstance(hint, type) and issubclass(hint, Model) else None
-    )
-    return tag if isinstance(tag, str) else None

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from typing import TYPE_CHECKING, Any, Final
 
+from aiohttp import hdrs
 from multidict import CIMultiDict
 
 from ..call import Call
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 #: Seconds for a message that nobody waits for.
 ERRAND_TIMEOUT: Final = 10.0
-_USER_AGENT: Final = f"mcpline/{__version__}"
 
 
 def capabilities_of(call: Call, *, modern: bool) -> Json:
@@ -66,28 +66,32 @@ class Session:
         self._call, self._user_headers = opener.call.detached(0), opener.headers
         self._call.session = self
         self._headers = CIMultiDict(
-            {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+            {
+                hdrs.ACCEPT: "application/json, text/event-stream",
+                hdrs.CONTENT_TYPE: "application/json",
+                hdrs.USER_AGENT: f"mcpline/{__version__}",
+            }
         )
         if version:
             self._headers[headers.VERSION] = version
         if id is not None:
             self._headers[headers.SESSION] = id
-        self._meta = {
-            revisions.META_VERSION: version,
-            revisions.META_CLIENT_INFO: client_info(opener.call),
-            revisions.META_CAPABILITIES: capabilities_of(opener.call, modern=True),
-        }
+        if self.modern:
+            self._meta = jsonrpc.Constant(
+                {
+                    revisions.META_VERSION: version,
+                    revisions.META_CLIENT_INFO: client_info(opener.call),
+                    revisions.META_CAPABILITIES: capabilities_of(opener.call, modern=True),
+                }
+            )
 
     def stamp(self, request: Request) -> Request:
         """`request` with this session's headers, and on modern its `_meta`."""
         method, params, call = request.method, request.params, request.call
         call.session = self
+        sent = self._headers.copy()
         if request.headers:
-            sent = CIMultiDict(request.headers)
-            sent.update(self._headers)
-        else:
-            sent = self._headers.copy()
-        sent.setdefault("User-Agent", _USER_AGENT)
+            sent.update(request.headers)
         if self.modern:
             if method == "ping":
                 method = "server/discover"

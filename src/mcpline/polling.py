@@ -4,50 +4,45 @@ import asyncio
 import functools
 from typing import Final
 
-from ..errors import LimitError, McpError, ProtocolError, RpcError
-from ..pipeline import Next, Request, Response
-from ..protocol import jsonrpc
-from ..protocol.jsonrpc import Json
-from ..sessions.session import ERRAND_TIMEOUT
+from .errors import LimitError, McpError, ProtocolError, RpcError
+from .pending import PendingCall
+from .pipeline import Next, Request, Response
+from .protocol import jsonrpc
+from .protocol.jsonrpc import Json
+from .questions import answer_all, valid_questions
+from .sessions.session import ERRAND_TIMEOUT
 
 _DEFAULT_POLL: Final = 1.0
 _SHORTEST_POLL: Final = 0.01
 _FINAL: Final = ("completed", "failed", "cancelled")
 
 
-class TasksHandler:
-    """Above this handler a result is complete, unless the caller asked for the task itself."""
-
-    async def __call__(self, request: Request, call_next: Next) -> Response:
-        response = await call_next(request)
-        call, kind = request.call, response.result.get("resultType")
-        if call.task_id is not None:  # a handle's request
-            call.identity.clear_cache()  # the task may have changed anything by now
-            return await _wait(request, call_next, response.result) if call.await_task else response
-        if kind is None or kind == "complete":
-            return response
-        id = response.result.get("taskId")
-        if kind != "task" or request.method != "tools/call" or not isinstance(id, str):
-            raise ProtocolError(f"{request.label} has a result of the unexpected type {kind!r}.")
-        if call.await_task is False:
-            return response
-        call.task_id = id
-        try:
-            return await _wait(request, call_next, response.result)
-        except asyncio.CancelledError:
-            if call.interruption is None:  # a deadline leaves the task running
-                errand = call.detached(ERRAND_TIMEOUT)
-                cancel = Request("tasks/cancel", {"taskId": id}, request.headers, errand, True)
-                call.spawn(errand.run(call_next, cancel), finish=True)
-            raise
+async def follow(request: Request, send: Next, response: Response) -> Response:
+    """The outcome of the task that `response` is about, or `response` if nobody waits for one."""
+    call, kind = request.call, response.result.get("resultType")
+    if call.task_id is not None:  # a handle's request
+        call.identity.clear_cache()  # the task may have changed anything by now
+        return await _wait(request, send, response.result) if call.await_task else response
+    if kind is None or kind == "complete":
+        return response
+    id = response.result.get("taskId")
+    if kind != "task" or request.method != "tools/call" or not isinstance(id, str):
+        raise ProtocolError(f"{request.label} has a result of the unexpected type {kind!r}.")
+    if call.await_task is False:
+        return response
+    call.task_id = id
+    try:
+        return await _wait(request, send, response.result)
+    except asyncio.CancelledError:
+        if call.interruption is None:  # a deadline leaves the task running
+            errand = call.detached(ERRAND_TIMEOUT)
+            cancel = Request("tasks/cancel", {"taskId": id}, request.headers, errand, True)
+            call.spawn(errand.run(send, cancel), finish=True)
+        raise
 
 
 async def _wait(request: Request, send: Next, task: Json) -> Response:
-    from ..pending import PendingCall
-    from ..questions import answer_all, valid_questions
-
     call, answered, rounds = request.call, set[str](), 0
-    call.resumed = None
 
     async def ask(method: str, **params: object) -> Json:
         # A server ignores answers that it already has, so an update is safe to repeat.

@@ -5,36 +5,23 @@ https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
 
 import functools
 
-from ..backoff import delay_after
-from ..errors import LimitError, ProtocolError
-from ..pipeline import Next, Request, Response
-from ..protocol.jsonrpc import Json
+from .backoff import delay_after
+from .errors import LimitError, ProtocolError
+from .pending import PendingCall
+from .pipeline import Next, Request, Response
+from .protocol.jsonrpc import Json
+from .questions import answer_all, valid_questions
 
 
-class RoundsHandler:
-    """Above this handler a result is complete, or is a task."""
-
-    async def __call__(self, request: Request, call_next: Next) -> Response:
-        resumed = request.call.resumed
-        if resumed is not None and resumed.task_id is None:
-            asked = {"inputRequests": resumed.input_requests, "requestState": resumed.request_state}
-            return await _rounds(request, call_next, asked, resumed.rounds)
-        response = await call_next(request)
-        if response.result.get("resultType") == "input_required":
-            return await _rounds(request, call_next, response.result, 0)
-        return response
-
-
-async def _rounds(request: Request, send: Next, asked: Json, done: int) -> Response:
-    from ..pending import PendingCall
-    from ..questions import answer_all, valid_questions
-
+async def answer(request: Request, send: Next, asked: Json) -> Response:
+    """The first result that is not `input_required`. It has no bytes, so it is never cached."""
     call = request.call
     params = {
         k: v
         for k, v in (request.params or {}).items()
         if k not in ("inputResponses", "requestState")
     }
+    done = call.resumed.rounds if call.resumed else 0
     for rounds in range(done, call.settings.max_input_rounds):
         questions, state = valid_questions(asked.get("inputRequests")), asked.get("requestState")
         again = dict(params) if state is None else {**params, "requestState": state}
