@@ -230,7 +230,7 @@ def _key_schema(hint: Any) -> Json:
 
 
 def _own_docstring(cls: type) -> str | None:
-    text = vars(cls).get("__doc__")
+    text = cls.__doc__
     # A dataclass without a docstring gets its signature as one.
     return inspect.cleandoc(text) if text and not text.startswith(f"{cls.__name__}(") else None
 

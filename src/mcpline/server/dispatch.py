@@ -126,7 +126,7 @@ async def _list(call: Call) -> Json:
 
 
 def _cacheable(call: Call, result: Json, hint: CacheHint) -> Json:
-    return hint.to_json() | result if call.modern else result
+    return result | hint.to_json() if call.modern else result
 
 
 async def _complete(call: Call) -> Json:

@@ -64,7 +64,7 @@ class Function:
     def __init__(
         self, function: Callable[..., Any], owners: Owners, scope: Mapping[str, Any] | None = None
     ) -> None:
-        if not inspect.isroutine(function):
+        if not (inspect.isroutine(function) and hasattr(function, "__name__")):
             raise TypeError(f"Declare a function or a method, not a {type(function).__name__}.")
         self.name: str = function.__name__
         signature = inspect.signature(function).parameters

@@ -9,9 +9,28 @@ from typing import Final
 from multidict import MultiMapping
 
 from ..protocol import headers, jsonrpc
+from .call import Call
 from .exchange import Refusal
 
 _is_integer: Final = re.compile(r"(-?[0-9]+)(\.0+)?").fullmatch
+
+
+def check_call(call: Call, required: bool) -> None:
+    """Check all of a request's. Legacy needs none, but those that are there must be true."""
+    given, method = call.exchange.headers, call.method
+    if given.getall(headers.METHOD, None) != [method]:
+        check_header(given, headers.METHOD, method, required=required)
+    if method not in headers.NAMED_BY:
+        return
+    name = call.params.get(headers.NAMED_BY[method])
+    if name.__class__ is not str:
+        return
+    if given.getall(headers.NAME, None) != [name] or "=?" in name or not name.isascii():
+        check_header(given, headers.NAME, name, required=required, encoded=True)
+    tool = call.endpoint.service.tools.entries.get(name)
+    if tool and tool.mirrored and method == "tools/call":
+        arguments = call.params.get("arguments")
+        _check_parameters(given, tool.mirrored, arguments, required=required)
 
 
 def check_header(
@@ -30,7 +49,7 @@ def check_header(
         raise _mismatch(f"the {name} header differs from the body")
 
 
-def check_parameters(
+def _check_parameters(
     given: MultiMapping[str], mirrored: headers.Mirrored, arguments: object, *, required: bool
 ) -> None:
     """`check_header` for each of a tool's `x-mcp-header` parameters."""

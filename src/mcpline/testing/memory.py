@@ -89,7 +89,7 @@ class MemoryTransport:
 
     def expire_sessions(self) -> None:
         """Forget every legacy session, as a restart would."""
-        self._endpoint.sessions.end_all()
+        self._endpoint.legacy.sessions.end_all()
 
     def heal(self) -> None:
         """Remove the faults that are left."""
