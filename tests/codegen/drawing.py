@@ -117,10 +117,12 @@ def valid_values(schema, rng, count, *, unnamed_keys):
 class _Drawer:
     def __init__(self, root, rng, unnamed_keys, fullness):
         self.root, self.rng, self.unnamed_keys, self.fullness = root, rng, unnamed_keys, fullness
+        self.parts_left = 3000  # a schema may require itself many times over
 
     def draw(self, schema, depth):
         rng = self.rng
-        if not isinstance(schema, dict) or depth > 14:
+        self.parts_left -= 1
+        if not isinstance(schema, dict) or depth > 14 or self.parts_left < 0:
             return rng.choice([None, 1, "text", [1], {"k": None}])
         schema = self.flat(schema)
         if "const" in schema:

@@ -300,6 +300,17 @@ def test_method_source_holds_the_classes_that_the_method_needs():
     assert "async def run(self, *, city: str) -> RunResult:" in source
 
 
+async def test_hundreds_of_classes_may_hold_each_other():
+    def links(n):
+        return obj({"next": ref(f"T{(n + 1) % 200}"), "far": ref(f"T{(n * 7 + 3) % 200}")}, [])
+
+    schema = obj({"x": ref("T0")}) | {"$defs": {f"T{n}": links(n) for n in range(200)}}
+    catalogue = listing(tool(gives=schema))
+    module = imported(catalogue)
+    assert check(module.Sdk, catalogue).ok
+    assert (await called(module, {"x": {"far": {"next": {}}}}))[1].x.far.next == module.T4()
+
+
 def doubling(combine, levels=60):
     definitions = {f"D{n}": combine(ref(f"D{n + 1}")) for n in range(levels)}
     return obj({"x": ref("D0")}) | {"$defs": definitions | {f"D{levels}": STRING}}
