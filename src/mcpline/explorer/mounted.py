@@ -18,7 +18,7 @@ from yarl import URL
 from ..pipeline import Next, Request, Response
 from ..server.exchange import http_refusal
 from ..server.guard import Guard
-from .site import API, Site
+from .site import API, Site, plain
 from .target import Target
 
 _PAGE: Final = "/explorer"
@@ -55,7 +55,11 @@ def mount_explorer(app: web.Application, path: str, guard: Guard | None = None) 
         if relay is not None:
             headers = request.headers.copy()
             del headers[_TICKET]
-            request = request.clone(headers=headers, remote=relay.remote, scheme=relay.scheme)
+            try:
+                request = request.clone(headers=headers, remote=relay.remote, scheme=relay.scheme)
+            except RuntimeError:  # the middleware of a parent application has read the body
+                if request.remote != relay.remote:
+                    return plain(403, "Mount the explorer on the top application.")
         return await handler(request)
 
     app.middlewares.insert(0, as_the_visitor)

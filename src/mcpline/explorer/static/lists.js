@@ -13,6 +13,7 @@ const lists = new Map(Object.keys(KINDS).map((kind) => [kind, { tab: tabFor(kind
 let server = { live: false };
 let shown = "tools";
 let chosen;
+let tabStop;
 let onChoice;
 
 export function setUp(showPane) {
@@ -70,7 +71,10 @@ export async function loadAll(live, capabilities) {
 export function changed(capability) {
   for (const [kind, list] of lists) {
     if (KINDS[kind].capability !== capability) continue;
-    list.timer ??= setTimeout(() => load(kind).finally(() => (list.timer = undefined)), 500);
+    list.timer ??= setTimeout(() => {
+      list.timer = undefined;
+      load(kind);
+    }, 500);
   }
 }
 
@@ -92,8 +96,9 @@ async function load(kind) {
   list.note = loading(`Loading ${kind}…`);
   if (!list.items) show(shown);
   try {
+    const listed = await run({ op: "list", kind });
     const known = new Map(list.items?.map((each) => [each.key, each]));
-    list.items = (await run({ op: "list", kind })).map(({ key, entry }) =>
+    list.items = listed.map(({ key, entry }) =>
       same(known.get(key)?.entry, entry) ? known.get(key) : itemFor(kind, key, entry),
     );
     list.note = undefined;
@@ -120,7 +125,7 @@ function itemFor(kind, key, entry) {
   item.row = h(
     "div.entry",
     { role: "option", tabIndex: -1, ariaLabel: nameOf(entry), ariaSelected: false, onclick: () => choose(item) },
-    h("div.name", {}, nameOf(entry)),
+    h("div.name", {}, nameOf(entry).slice(0, 200).split(/(?<=[_./])/).map((piece) => [piece, h("wbr", {})])),
     about && h("div.about", {}, about),
     h("div.badges", {}, badges.filter((each) => each.matches(".good, .bad"))),
   );
@@ -159,8 +164,9 @@ function filter() {
 }
 
 function markTabStop() {
-  const stop = chosen?.row.isConnected ? chosen.row : box.firstChild;
-  for (const row of box.children) row.tabIndex = row === stop ? 0 : -1;
+  if (tabStop) tabStop.tabIndex = -1;
+  tabStop = chosen?.row.isConnected ? chosen.row : box.firstChild;
+  if (tabStop) tabStop.tabIndex = 0;
 }
 
 function enterPane() {

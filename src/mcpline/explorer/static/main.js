@@ -37,7 +37,7 @@ async function connect() {
     showFacts(endpoint, {});
     await link.run({ op: "connect", revision: revision.value || null });
   } catch (failure) {
-    if (failure.name !== "Cancelled") fail(failure, "Could not connect");
+    if (failure.name !== "Cancelled") fail(failure);
     return;
   }
   await lists.loadAll(Boolean(endpoint), handshake.capabilities ?? {});
@@ -53,7 +53,7 @@ function greeted(event) {
     fill(trouble);
   } else {
     showState("Saved catalogue", "warn");
-    fill(trouble, notice("info", "You are browsing a saved catalogue. Calls need a live server."));
+    fill(trouble, notice("info", "You are browsing a saved catalogue. To make calls, open the explorer with the server's URL."));
   }
 }
 
@@ -73,8 +73,8 @@ function fail(failure, title) {
   showState("Not connected", "bad");
   byId("end").disabled = true;
   fill(trouble, failureView(failure, title, button("Try again", connect, ".small")));
-  const advice = link.isOpen() ? "The wire log shows what was sent, and what came back." : "";
-  fill(home, h("p.empty", {}, `There is no connection. ${advice}`));
+  const advice = link.isOpen() ? "The wire log shows each attempt." : "";
+  fill(home, h("p.empty", {}, `Not connected. ${advice}`));
   lists.wait("Not connected.");
 }
 

@@ -1,10 +1,9 @@
 // The form that makes a call, with its progress and its outcome.
 
-import { badge, button, fill, h, loading, notice, textBlock } from "./dom.js";
+import { badge, button, fill, h, loading, textBlock } from "./dom.js";
 import { asText, toNumber } from "./json.js";
 import { run, start } from "./link.js";
 import { failureView, resultView } from "./results.js";
-import { duration } from "./wire.js";
 
 /** `subject` has the `kind` and the `key` of an entry. `form` is absent where there are no arguments. */
 export function runner(subject, form, { verb, live, destructive }) {
@@ -27,10 +26,7 @@ export function runner(subject, form, { verb, live, destructive }) {
     event.preventDefault();
     const given = live && !job && values();
     if (!given) return;
-    const began = performance.now();
     const [state, bar] = [loading("Waiting for the server…"), h("progress", { hidden: true, ariaLabel: "Progress" })];
-    const head = (label, tone) =>
-      h("div.row.heading", { role: "status" }, h("h3", {}, "Result"), badge(label, tone), h("span.muted", {}, duration((performance.now() - began) / 1000)));
     job = start({ op: "run", ...subject, arguments: given }, (progress) => showProgress(state, bar, progress));
     busy(true);
     fill(snippet);
@@ -63,12 +59,17 @@ export function runner(subject, form, { verb, live, destructive }) {
     } catch (failure) {
       fill(snippet, failureView(failure));
     }
+    snippet.scrollIntoView({ block: "nearest" });
   }
 
   busy(false);
-  const actions = h("div.row.actions", {}, submit, cancel, h("span.spacer", {}), copies);
-  const why = !live && notice("info", "Calls need a live server", h("p", {}, "This is a saved catalogue. Open the explorer with the server's URL to try it."));
-  return [h("form", { onsubmit: call, noValidate: true }, form?.node, actions), why, snippet, outcome];
+  const why = h("span.spacer.muted", {}, !live && "Calls need a live server.");
+  const actions = h("div.row.actions", {}, submit, cancel, why, copies);
+  return [h("form", { onsubmit: call, noValidate: true }, form?.node, actions), snippet, outcome];
+}
+
+function head(label, tone) {
+  return h("div.row.heading", { role: "status" }, h("h3", {}, "Result"), badge(label, tone));
 }
 
 function showProgress(state, bar, { progress, total, message }) {

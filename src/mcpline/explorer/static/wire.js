@@ -6,6 +6,7 @@ import { asText, pretty, toNumber } from "./json.js";
 const MOST_ENTRIES = 2000;
 const MOST_CHARACTERS = 32_000_000;
 const MOST_OPEN = 1500; // a longer message begins folded
+const NAMELESS = new Map([["POST", "answer to the server"], ["GET", "event stream"], ["DELETE", "end of session"]]);
 
 const [list, search, choice] = [byId("wire-entries"), byId("wire-filter"), byId("wire-show")];
 let rows = [];
@@ -56,14 +57,14 @@ export function skip({ count }) {
   drawSoon();
 }
 
-export function duration(seconds) {
+function duration(seconds) {
   return seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(2)} s`;
 }
 
 /** A request from the server has its own method. An answer has that of its request. */
 function nameOf({ direction, label, message }) {
   if (direction === "in" && typeof message?.method === "string") return message.method;
-  return label === "POST" ? "answer to the server" : label;
+  return NAMELESS.get(label) ?? label;
 }
 
 /** A request that is sent again keeps its id. */
