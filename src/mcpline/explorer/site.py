@@ -49,7 +49,7 @@ def _files() -> dict[str, tuple[str, str]]:
     """The text and the content type of each static file."""
     return {
         each.name: (each.read_text("utf-8"), kind)
-        for each in resources.files(__package__).joinpath("static").iterdir()
+        for each in resources.files("mcpline.explorer").joinpath("static").iterdir()
         if (kind := _TYPES.get(each.name.rpartition(".")[2]))
     }
 

@@ -49,7 +49,8 @@ export function schemaForm(root, options) {
     }
   }
 
-  show(false);
+  // Fields cannot stand for a schema that is only a combination of others.
+  show(!schema.properties && ["allOf", "anyOf", "oneOf"].some((each) => each in schema));
   return { node, read, peek: () => control.read(false) };
 }
 

@@ -5,7 +5,7 @@ import { asText, pretty, toNumber } from "./json.js";
 
 const MOST_ENTRIES = 2000;
 const MOST_CHARACTERS = 32_000_000;
-const MOST_OPEN = 1500; // a longer message begins folded
+const MOST_OPEN = 1000; // a longer message begins folded
 const NAMELESS = new Map([["POST", "answer to the server"], ["GET", "event stream"], ["DELETE", "end of session"]]);
 
 const [list, search, choice] = [byId("wire-entries"), byId("wire-filter"), byId("wire-show")];
