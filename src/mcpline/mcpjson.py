@@ -65,10 +65,13 @@ class Servers(Mapping[str, dict[str, Any]]):
             raise ValueError('Its entry has no "url".')
         headers = checks.mapping("headers", entry.get("headers") or {})
         filled = {name: self._filled(value) for name, value in headers.items()}
-        return {
-            "url": checks.url("url", self._filled(url)),
-            "headers": dict(checks.headers("headers", filled)),
-        }
+        checked = dict(checks.headers("headers", filled))
+        for name, value in checked.items():
+            # It comes with text pasted from a web page, and the server would only answer 401.
+            if hidden := [each for each in value if not each.isprintable() and each != "\t"]:
+                code = f"U+{ord(hidden[0]):04X}"
+                raise ValueError(f"The header {name} holds the invisible character {code}.")
+        return {"url": checks.url("url", self._filled(url)), "headers": checked}
 
     def _filled(self, value: object) -> object:
         return expand(value, self._environ) if isinstance(value, str) else value

@@ -112,10 +112,11 @@ def test_json_values_are_sent_whatever_the_schema_says():
         (["a:=word"], "not valid JSON"),
         (["a:=NaN"], "not valid JSON"),
         (["a:=" + "[" * 100_000], "not valid JSON"),
+        (["a=caf\udce9"], "Argument 1 is not .* text"),
         (["a=1", "a:=2"], "twice"),
         (["a:=1", "a=2"], "twice"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_malformed_pairs(pairs, expected):
     with pytest.raises(Failure, match=expected):

@@ -69,6 +69,7 @@ def test_variables_are_filled_in_once():
         ({"url": URL, "headers": {"A": "${input:key}"}}, "Only an editor"),
         ({"url": URL, "headers": {"A": "hush ${OPEN"}}, "placeholder"),
         ({"url": URL, "headers": {"A": "hush\nB: b"}}, "header A"),
+        ({"url": URL, "headers": {"A": "Bearer\xa0hush"}}, r"invisible character U\+00A0"),
         ({"url": URL, "headers": ["A: hush"]}, "headers must be a mapping"),
     ],
 )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..extras import needs_extra
 from .failures import FAILED, INTERRUPTED, PIPE_CLOSED, Failure, describe
 from .parser import parse
-from .terminal import Terminal
+from .terminal import Terminal, is_tty
 
 __all__ = ["main"]
 
@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return PIPE_CLOSED
     except KeyboardInterrupt:
+        if is_tty(sys.stderr):
+            terminal.note("")  # past the ^C
         terminal.tell("interrupted")
         return INTERRUPTED
     except Exception as error:

@@ -1,9 +1,10 @@
 """`KEY=VALUE`, `KEY:=JSON` and `--arguments`."""
 
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from ..codegen.comparing import suggestion
 from ..codegen.shapes import ANY, Record, Shape
@@ -11,6 +12,9 @@ from ..protocol.jsonrpc import Json
 from ..protocol.markers import UNSET
 from .failures import Failure
 from .values import from_json, read_items, read_value
+
+#: What Python makes of bytes on the command line that are not in the locale's encoding.
+_UNDECODED: Final = re.compile(r"[\udc80-\udcff]")
 
 
 class Arguments:
@@ -25,6 +29,8 @@ class Arguments:
                 raise Failure(
                     f"Argument {number} is not KEY=VALUE. A value with spaces needs quotes."
                 )
+            if _UNDECODED.search(pair):
+                raise Failure(f"Argument {number} is not {sys.getfilesystemencoding()} text.")
             name = key.removesuffix(":")
             if name in exact or (name != key and name in self.texts):
                 raise Failure(f"{name} is given twice.")

@@ -114,13 +114,14 @@ def _tables(rows: dict[str, list[_Row]]) -> str:
     console = plain_console(sys.stdout)
     with console.capture() as capture:
         for number, (kind, entries) in enumerate(rows.items()):
-            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=True)
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
             width = max(cell_len(each.target) for each in entries)
             heading = f"{kind.capitalize()} ({len(entries)})"
             width = min(max(width, len(heading)), console.width * 3 // 5)
             table.add_column(heading, style="cyan", overflow="fold", width=width)
+            rest = max(console.width - width - 3, 1)  # a given width spares measuring each cell
             takes = "arguments" if kind in ("tools", "prompts") else "type"
-            table.add_column(f"Description and {takes}", overflow="fold", ratio=1)
+            table.add_column(f"Description and {takes}", overflow="fold", width=rest)
             for target, detail, summary in entries:
                 lines = filter(None, [Text(summary), Text(detail and f"({detail})", "dim")])
                 table.add_row(Text(target), Text("\n").join(lines))

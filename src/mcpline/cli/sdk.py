@@ -66,7 +66,9 @@ def _imported(target: str) -> type[TypedClient]:
     try:
         with contextlib.redirect_stdout(sys.stderr):  # what it prints is not a result
             found = module = importlib.import_module(name)
-    except (Exception, SystemExit) as failure:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as failure:  # even its sys.exit(0) means that nothing was checked
         raise Failure(f"Cannot import {name}: {_cause(failure, name)}") from None
     # The file tells a person when another module of that name was found first.
     where = getattr(module, "__file__", None) or name

@@ -13,7 +13,8 @@ def wire_log(terminal: Terminal) -> WireLog:
 
 def _text(entry: WireEntry) -> str:
     if entry.direction == "out":
-        title = f"-> {entry.exchange} {entry.http_method} {entry.label}"
+        title = f"-> {entry.exchange} {entry.http_method}"
+        title += "" if entry.label == entry.http_method else f" {entry.label}"
     else:
         facts = [entry.status, entry.content_type, f"{(entry.duration or 0) * 1000:.0f} ms"]
         title = " ".join(map(str, filter(None, [f"<- {entry.exchange}", *facts, entry.error])))
