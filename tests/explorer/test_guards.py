@@ -15,6 +15,8 @@ from mcpline.explorer import serve_explorer
 from mcpline.server import Context, Elicit
 from tests.explorer.driver import tab
 from tests.explorer.servers import app_for, exploring, weather
+from tests.oauth.helpers import person
+from tests.oauth.servers import AuthorizationServer, McpServer
 from tests.support.programs import program, serving
 
 TOKEN, API_KEY = "token-5f2c9d1e77", "key-80b1a6c3e4"
@@ -138,6 +140,24 @@ async def test_no_secret_reaches_the_browser_even_if_the_server_echoes_it(revisi
         assert '"$MCP_URL"' in (await page.do("curl", key=key))["value"]
         assert (await page.call("whoami"))["structuredContent"]
     assert not re.search(f"{TOKEN}|{API_KEY}|query-1234", page.seen)
+
+
+async def test_a_person_signs_in_once_for_every_tab_and_the_token_stays_here():
+    authority = AuthorizationServer()
+    server = McpServer(authority)
+    async with (
+        serving(authority.app) as authority.origin,
+        serving(server.app) as server.origin,
+        exploring(server.url, auth=person()) as address,
+        tab(address) as first,
+        tab(address) as second,
+    ):
+        outcomes = [await first.open(), await first.do("connect"), await second.open()]
+    assert [each.get("error") for each in outcomes] == [None] * 3
+    assert len(authority.authorizations) == 1
+    assert '"status":401' in first.seen
+    (token,) = authority.access_tokens
+    assert token in server.presented and token not in first.seen + second.seen
 
 
 @pytest.mark.interop
