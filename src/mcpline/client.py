@@ -7,9 +7,9 @@ import attrs
 from typing_extensions import TypeForm
 
 from . import checks, decoding
-from .call import Call
+from .state.call import Call
 from .credentials import Auth, as_auth
-from .options import Options
+from .state.options import Options
 from .pipeline import END_SESSION, SERVER_INFO, Handler, Kind, Next, Request, Response, build_chain
 from .protocol import jsonrpc, models, revisions
 from .protocol.dumping import dump
@@ -17,7 +17,7 @@ from .protocol.fields import is_list
 from .protocol.headers import is_token
 from .protocol.jsonrpc import Json
 from .protocol.markers import UNSET, Header
-from .runtime import Runtime
+from .state.runtime import Runtime
 from .settings import OnProgress, ViewSettings, refuse_unknown
 
 if TYPE_CHECKING:
@@ -49,11 +49,13 @@ class ToolOptions(CallOptions, total=False):
     """What a tool call takes.
 
     `idempotent` allows sending it again after a failure. `unwrap` says whether the value is inside
-    `{"result": ...}`. `mirror` gives arguments' `x-mcp-header` names, which spares a listing.
+    `{"result": ...}`. `raise_on_error` makes a failure raise even if the result is to be raw.
+    `mirror` gives arguments' `x-mcp-header` names, which spares a listing.
     """
 
     idempotent: bool
     unwrap: bool | None
+    raise_on_error: bool
     mirror: Mapping[str, str] | None
 
 
@@ -157,13 +159,12 @@ class Client:
         from .task import TaskHandle
 
         request = self._tool_request(name, arguments, returns, options)
-        request.call.await_task = False
+        call = request.call
+        call.await_task = False
         result = (await self._run(request)).result
         if result.get("resultType") == "task":
-            return TaskHandle(self, result["taskId"], returns, request.call.unwrap)
-        return TaskHandle(
-            self, None, returns, None, lambda: decoding.tool(request.call, result, returns, name)
-        )
+            return TaskHandle(self, result["taskId"], returns, call.unwrap, call.raise_on_error)
+        return TaskHandle(self, None, outcome=lambda: decoding.tool(call, result, returns, name))
 
     @overload
     def task(self, task_id: str) -> "TaskHandle[models.CallToolResult]": ...
@@ -219,6 +220,7 @@ class Client:
             bool(pending.task_id) or None,
         )
         call.unwrap, call.mirror, call.exposure = pending.unwrap, pending.mirror, 1
+        call.raise_on_error = bool(pending.raise_on_error)
         result = (await self._run(request)).result
         decode = {"resources/read": decoding.resource, "prompts/get": decoding.prompt}
         name = pending.params.get("name") or pending.params.get("uri") or str(pending.task_id)
@@ -471,9 +473,9 @@ class Client:
         if not options:
             return self._request("tools/call", params, returns, options)
         unwrap, mirror = options.pop("unwrap", None), options.pop("mirror", None)
-        idempotent = options.pop("idempotent", False)
+        idempotent, raises = options.pop("idempotent", False), options.pop("raise_on_error", False)
         request = self._request("tools/call", params, returns, options, idempotent)
-        request.call.unwrap = unwrap
+        request.call.unwrap, request.call.raise_on_error = unwrap, raises
         if mirror:
             request.call.mirror = {key: Header(header).name for key, header in mirror.items()}
         return request

@@ -19,7 +19,7 @@ from .handlers.session import SessionHandler
 from .handlers.sse import SseHandler
 from .handlers.tracing import TracingHandler
 from .pipeline import Next
-from .runtime import Runtime
+from .state.runtime import Runtime
 from .settings import ConnectSettings, Settings
 from .transport import AiohttpTransport
 

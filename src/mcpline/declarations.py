@@ -28,6 +28,7 @@ class Declaration:
         self.name: str = function.__name__ if name is None else name
         self.idempotent: bool = options.get("idempotent", False)
         self.unwrap: bool | None = options.get("unwrap")
+        self.raise_on_error: bool = options.get("raise_on_error", False)
         self.timeout: float | None = options.get("timeout")
         #: Names that the annotations may use besides those of the function's module.
         self.scope: Mapping[str, Any] = {}
@@ -58,6 +59,7 @@ class Declaration:
             given |= {
                 "idempotent": self.idempotent or None,
                 "unwrap": self.unwrap,
+"raise_on_error": self.raise_on_error or None,
                 "mirror": mirror or None,
             }
         return {"returns": self.returns} | {k: v for k, v in given.items() if v is not None}
@@ -69,11 +71,8 @@ class Declaration:
         signature = inspect.signature(self.function)
         own = list(signature.parameters.values())[1:]
         bare = [each.replace(annotation=each.empty, default=each.empty) for each in own]
-        prefix = "_" * (1 + max(map(len, signature.parameters)))  # no parameter has this name
-        scope: dict[str, Any] = {prefix: fields_dumper(self.parameters)}
-        names = "".join(f"{each.name}," for each in own)
-        exec(f"def bind{inspect.Signature(bare)}: return {prefix}(({names}))", scope)
-        bind, original = scope["bind"], inspect.unwrap(self.function)
+        bind = fields_dumper(self.parameters, str(inspect.Signature(bare)), [p.name for p in own])
+        original = inspect.unwrap(self.function)
         bind.__defaults__, bind.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
         bind.__qualname__ = self.function.__qualname__
         return bind  # type: ignore[no-any-return]

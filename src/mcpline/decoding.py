@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from .call import Call
+from .state.call import Call
 from .errors import DecodeError, ProtocolError, ToolError
 from .protocol import results
 from .protocol.fields import type_name
@@ -13,7 +13,7 @@ from .protocol.misfit import Misfit
 from .protocol.models import CallToolResult, GetPromptResult, Model, ReadResourceResult
 from .protocol.revisions import LISTS
 from .protocol.tolerant import load_entries
-from .replies import callback_advice
+from .steps.replies import callback_advice
 
 M = TypeVar("M", bound=Model)
 
@@ -54,7 +54,8 @@ def typed(call: Call, value: Any, returns: Any, what: str) -> Any:
 
 def tool(call: Call, result: Json, returns: Any, name: str) -> Any:
     """A tool's raw result, or the value in it."""
-    if returns is UNSET or returns is CallToolResult:
+    is_raw = returns is UNSET or returns is CallToolResult
+    if is_raw and not (call.raise_on_error and result.get("isError")):
         return model(call, result, CallToolResult)
     error: DecodeError | ToolError
     if result.get("isError") and (raw := model(call, result, CallToolResult)).is_error:

@@ -29,6 +29,9 @@ class McpError(Exception):
     `task_id` is set when the call had become a task on the server, which may still be running.
     """
 
+    #: Whether a client's call raised it. A server does not pass such an error on as its own.
+    from_call = False
+
     def __init__(self, description: str, *, maybe_executed: bool = False) -> None:
         super().__init__(description)
         self.maybe_executed = maybe_executed

@@ -29,6 +29,7 @@ class PendingCall:
     rounds: int = 0
     idempotent: bool = False
     unwrap: bool | None = None
+    raise_on_error: bool | None = None
     mirror: dict[str, str] | None = None
 
     @property

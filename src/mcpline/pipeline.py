@@ -8,7 +8,7 @@ from attrs import define, field
 from multidict import CIMultiDict
 from yarl import URL
 
-from .call import Call
+from .state.call import Call
 from .protocol import jsonrpc
 from .protocol.headers import NAMED_BY
 from .protocol.jsonrpc import Json, RequestId

@@ -8,16 +8,16 @@ from typing import Final, Self, TypeAlias
 
 import attrs
 
-from .backoff import delay_after
-from .call import Call
+from .steps.backoff import delay_after
+from .state.call import Call
 from .errors import CallTimeout, HttpError, McpError, ProtocolError, RpcError, TransportError
-from .options import Options
+from .state.options import Options
 from .pipeline import Next, Request
 from .protocol import jsonrpc
 from .protocol.jsonrpc import Json
 from .protocol.models import Notification
 from .protocol.revisions import ACKNOWLEDGED, LIST_CHANGES, RESOURCE_UPDATED
-from .runtime import Runtime
+from .state.runtime import Runtime
 
 logger = logging.getLogger("mcpline")
 

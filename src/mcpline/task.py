@@ -42,11 +42,12 @@ class TaskHandle(Generic[T]):
         self,
         client: "Client",
         id: str | None,
-        returns: Any,
-        unwrap: bool | None,
+        returns: Any = None,
+        unwrap: bool | None = None,
+        raise_on_error: bool = False,
         outcome: Callable[[], T] | None = None,
     ) -> None:
-        self.id = id
+        self.id, self._raise_on_error = id, raise_on_error
         self._client, self._returns, self._unwrap, self._outcome = client, returns, unwrap, outcome
 
     def __repr__(self) -> str:
@@ -67,6 +68,7 @@ class TaskHandle(Generic[T]):
         request = self._client._task_request("tasks/get", self.id, options)
         call = request.call
         call.await_task, call.unwrap, call.exposure = True, self._unwrap, 1
+        call.raise_on_error = self._raise_on_error
         result = (await self._client._run(request)).result
         return decoding.tool(call, result, self._returns, f"of the task {self.id}")  # type: ignore[no-any-return]
 

@@ -92,6 +92,7 @@ def tool(
     *,
     idempotent: bool = False,
     unwrap: bool | None = None,
+    raise_on_error: bool = False,
     timeout: float | None = None,
 ) -> Callable[[F], F]: ...
 def tool(
@@ -99,14 +100,16 @@ def tool(
     *,
     idempotent: bool = False,
     unwrap: bool | None = None,
+    raise_on_error: bool = False,
     timeout: float | None = None,
 ) -> Any:
     """Declare a method that calls the tool `name`, by default the method's own name.
 
     `idempotent` allows sending the call again after a failure. `unwrap` says whether the value is
-    inside `{"result": ...}`. `timeout` replaces the client's, and gives way to a view's.
+    inside `{"result": ...}`. `raise_on_error` makes a failure raise even where the method returns
+    the raw result. `timeout` replaces the client's, and gives way to a view's.
     """
-    return _declare("tool", name, idempotent=idempotent, unwrap=unwrap, timeout=timeout)
+    return _declare("tool", name, idempotent=idempotent, unwrap=unwrap, raise_on_error=raise_on_error, timeout=timeout)
 
 
 def resource(uri: str, *, timeout: float | None = None) -> Callable[[F], F]:

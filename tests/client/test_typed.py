@@ -123,6 +123,8 @@ async def test_is_error_raises_only_where_a_value_is_declared():
     assert caught.value.result.is_error
     assert (await weather.slow()).is_error
     assert (await weather.mcp.call_tool("t")).is_error
+    with pytest.raises(mcpline.ToolError):
+        await weather.mcp.call_tool("t", raise_on_error=True)
 
 
 async def test_a_methods_timeout_gives_way_to_a_views():

@@ -16,7 +16,7 @@ import mcpline
 from mcpline import CallToolResult, Header, ImageContent, Name, RpcError, TextContent, ToolError
 from mcpline.server import CacheHint, Context, Server
 from mcpline.server.docstrings import read_docstring
-from mcpline.testing import connect
+from mcpline.testing import ScriptedTransport, connect
 
 
 class Sky(enum.Enum):
@@ -400,3 +400,25 @@ def test_what_cannot_work_is_refused_when_it_is_declared(server):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         Server("test", **setting)
+
+
+async def test_another_servers_error_is_not_passed_on():
+    def refuse(request):
+        raise (
+            mcpline.RpcError(-1, "private")
+            if request.params["name"] == "rpc"
+            else mcpline.ToolError("private")
+        )
+
+    upstream = mcpline.connect("http://127.0.0.1:9", transport=ScriptedTransport(refuse))
+    server = Server("front")
+
+    @server.tool()
+    async def relay(name: str) -> str:
+        return await upstream.call_tool(name, returns=str)
+
+    async with upstream, connect(server) as mcp:
+        for name in ("rpc", "tool"):
+            result = await mcp.call_tool("relay", {"name": name})
+            assert result.is_error
+            assert "private" not in result.text

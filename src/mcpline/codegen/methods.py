@@ -92,6 +92,8 @@ def tool_method(tool: Tool) -> Method:
     options = ["idempotent=True"] if is_repeatable(tool) else []
     if signature.result:
         options.append(f"unwrap={signature.wrapped is not None}")
+    else:
+        options.append("raise_on_error=True")
     returns = signature.wrapped or signature.result or "CallToolResult"
     title = tool.title or (tool.annotations and tool.annotations.title)
     description = tool.description or title or f"Call the tool {tool.name}."

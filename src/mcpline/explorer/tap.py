@@ -4,7 +4,7 @@ import contextvars
 from collections.abc import Awaitable
 from typing import Any
 
-from ..call import Call
+from ..state.call import Call
 from ..errors import ProtocolError
 from ..pipeline import Next, Request, Response
 from ..protocol import headers

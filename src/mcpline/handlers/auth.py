@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from typing import Literal
 
 from ..credentials import Challenge
-from ..identity import IdentityChanged
+from ..state.identity import IdentityChanged
 from ..pipeline import Next, Request, Response
 from ..protocol.headers import challenges
 

@@ -7,7 +7,7 @@ from typing import Final
 from ..pipeline import Next, Request, Response
 from ..protocol import jsonrpc
 from ..protocol.revisions import CACHEABLE
-from ..runtime import Runtime
+from ..state.runtime import Runtime
 
 _TRACE_KEYS: Final = ("traceparent", "tracestate", "progressToken")
 _ENTRY_OVERHEAD: Final = 400

@@ -1,10 +1,10 @@
 """Gives a request its id, and takes the result out of the reply."""
 
-from ..backoff import wait_to_retry
+from ..steps.backoff import wait_to_retry
 from ..pipeline import Next, Request, Response
 from ..protocol import jsonrpc
-from ..replies import result_of
-from ..streams import BrokenBody
+from ..steps.replies import result_of
+from ..steps.streams import BrokenBody
 
 
 class EnvelopeHandler:

@@ -27,7 +27,7 @@ class FollowUpHandler:
         kind = response.result.get("resultType")
         if (kind is None or kind == "complete") and call.task_id is None:
             return response
-        from .. import polling, rounds
+        from ..steps import polling, rounds
 
         if kind == "input_required" and call.task_id is None:
             response = await rounds.answer(request, call_next, response.result)

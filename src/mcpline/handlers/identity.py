@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping
 from .. import checks
 from ..credentials import Credential
 from ..errors import AuthError, McpError
-from ..identity import Identity, IdentityChanged
+from ..state.identity import Identity, IdentityChanged
 from ..pipeline import Next, Request, Response
-from ..runtime import Runtime
+from ..state.runtime import Runtime
 
 
 class IdentityHandler:

@@ -5,11 +5,11 @@ from typing import Final
 import attrs
 from yarl import URL
 
-from .. import redirects
-from ..backoff import wait_to_retry
+from ..steps import redirects
+from ..steps.backoff import wait_to_retry
 from ..errors import TransportError
 from ..pipeline import Next, Request, Response
-from ..replies import http_error
+from ..steps.replies import http_error
 
 _PASSING: Final = frozenset({408, 500, 502, 503, 504})
 _MOST_REDIRECTS: Final = 5

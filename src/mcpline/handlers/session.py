@@ -13,7 +13,7 @@ from ..protocol import jsonrpc
 from ..protocol.jsonrpc import Json
 from ..protocol.revisions import LEGACY, META_SERVER_INFO, MODERN
 from ..protocol.verdicts import Verdict
-from ..replies import result_of
+from ..steps.replies import result_of
 from ..sessions import listening
 from ..sessions.handshake import Handshake
 from ..sessions.negotiation import Negotiation, set_log_level

@@ -6,7 +6,7 @@ from typing import Final
 from ..errors import CallTimeout, ProtocolError
 from ..pipeline import Next, Request, Response
 from ..protocol import headers, jsonrpc, sse
-from ..streams import Reader, last_id, read_body
+from ..steps.streams import Reader, last_id, read_body
 
 _FAILURE_BYTES: Final = 2**20
 _FAILURE_SECONDS: Final = 2.0

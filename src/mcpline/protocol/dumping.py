@@ -6,8 +6,9 @@ import decimal
 import enum
 import functools
 import pathlib
+import re
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
@@ -39,9 +40,11 @@ def dump(value: Any) -> Any:
             return value
         return _dump_mapping(value)
     if cls is list:
-        if _all_plain(map(type, value)) or _is_plain_table(value):
+        kinds = set(map(type, value))
+        if kinds <= PLAIN or _is_plain_table(value):
             return value
-        return list(map(dump, value))
+        is_uniform = len(kinds) == 1 and not kinds & {dict, list}
+        return list(map(_hook(kinds.pop()) if is_uniform else dump, value))
     return _hook(cls)(value)
 
 
@@ -53,22 +56,29 @@ def dumper(hint: Any) -> Dumper:
     return lambda value: dump(_renamed(value, hint))
 
 
-def fields_dumper(parts: Sequence[fields.Field]) -> Callable[[Iterable[Any]], dict[str, Any]]:
-    """The function that makes a JSON object from the values of `parts`, given in their order."""
-    plan = [(None if p.extras else p.wire, p.default is None, dumper(p.hint)) for p in parts]
+def fields_dumper(parts: Sequence[fields.Field], signature: str, values: Sequence[str]) -> Any:
+    """Compile the function of `signature` that makes a JSON object from `parts`.
 
-    def dump_fields(values: Iterable[Any]) -> dict[str, Any]:
-        data: dict[str, Any] = {}
-        for (wire, omit_none, dump_value), value in zip(plan, values):  # noqa: B905 - slower
-            if value is UNSET or (value is None and omit_none):
-                continue
-            if wire is None:
-                data.update({k: v for k, v in dump_value(value).items() if k not in data})
-            else:
-                data[wire] = value if value.__class__ in PLAIN else dump_value(value)
-        return data
-
-    return dump_fields
+    `values` has the expression for each part. A loop over the parts would cost three times more.
+    """
+    own = "_" * (1 + max(map(len, re.findall(r"\w+", signature)), default=0))  # no parameter's name
+    scope: dict[str, Any] = {f"{own}plain": PLAIN, f"{own}unset": UNSET}
+    lines = [f"def dump_fields{signature}:", f"{own}data = {{}}"]
+    named_first = sorted(zip(parts, values, strict=True), key=lambda pair: pair[0].extras)
+    for n, (part, value) in enumerate(named_first):
+        scope[f"{own}{n}"] = dumper(part.hint)
+        lines.append(f"{own} = {value}")
+        if part.extras:
+            lines.append(f"if {own}: {own}data = {{**{own}data, **{own}{n}({own}), **{own}data}}")
+            continue
+        unless_none = f"if {own} is not None: " if part.default is None else ""
+        lines += [
+            f"if {own}.__class__ in {own}plain:",
+            f"    {unless_none}{own}data[{part.wire!r}] = {own}",
+            f"elif {own} is not {own}unset: {own}data[{part.wire!r}] = {own}{n}({own})",
+        ]
+    exec("\n    ".join([*lines, f"return {own}data"]), scope)
+    return scope["dump_fields"]
 
 
 def register_dumper(cls: type[T], to_json: Callable[[T], Any]) -> None:
@@ -117,8 +127,7 @@ def _dump_enum(value: enum.Enum) -> Any:
 
 def _record(cls: type) -> Dumper:
     parts = fields.fields_of(cls)
-    names, dump_fields = [part.name for part in parts], fields_dumper(parts)
-    return lambda value: dump_fields([getattr(value, name) for name in names])
+    return fields_dumper(parts, "(value)", [f"value.{part.name}" for part in parts])  # type: ignore[no-any-return]
 
 
 def _model(cls: type[Model]) -> Dumper:

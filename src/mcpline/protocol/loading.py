@@ -26,7 +26,8 @@ T = TypeVar("T")
 _converter = cattrs.BaseConverter()
 _PRIMITIVES = (str, bytes, int, float, pathlib.PurePath)
 _building: set[Any] = set()
-_own: set[type] = set()
+#: The types that users have given a loader.
+registered: set[type] = set()
 
 
 def load(value: object, hint: TypeForm[T]) -> T:
@@ -42,7 +43,11 @@ def loader(hint: Any) -> Loader:
     """The function that loads a `hint`. Raises TypeError for a type that has no JSON form."""
     hint = fields.unwrap(hint)[0]
     # cattrs would give a subclass of a primitive, such as a string enum, the primitive's hook.
-    if isinstance(hint, type) and hint not in _own and issubclass(hint, (*_PRIMITIVES, enum.Enum)):
+    if (
+        isinstance(hint, type)
+        and hint not in registered
+        and issubclass(hint, (*_PRIMITIVES, enum.Enum))
+    ):
         _converter.register_structure_hook(hint, _primitive(hint))
     _building.add(hint)
     try:
@@ -58,7 +63,7 @@ def fields_loader(parameters: Sequence[fields.Field]) -> Callable[[Any], dict[st
 
 def register_loader(cls: type[T], from_json: Callable[[Any], T]) -> None:
     """Load `cls` with `from_json`, which raises ValueError or TypeError to refuse a value."""
-    _own.add(cls)
+    registered.add(cls)
     _converter.register_structure_hook(cls, _checked(cls, from_json))
     loader.cache_clear()
 

@@ -25,7 +25,7 @@ from .headers import ANNOTATION
 from .jsonrpc import Json
 from .markers import UNSET
 from .models import Model
-from .tolerant import wire_fields
+from .tolerant import tag_of, wire_fields
 
 _DEFS: Final = "#/$defs/"
 _LARGE: Final = 2000  # characters of JSON
@@ -178,7 +178,7 @@ class _Writer:
             fields.make_field(wire, a.type, fields.REQUIRED if a.default is attrs.NOTHING else None)
             for wire, a in wire_fields(cls).items()
         ]
-        if isinstance(tag := getattr(cls, "type", None), str):
+        if tag := tag_of(cls).get("type"):
             parts.insert(0, fields.make_field("type", Literal[tag]))
         return self.record(parts)
 
@@ -201,7 +201,7 @@ class _Writer:
 
 def _simple(hint: Any) -> Json | None:
     """The schema of a bare type that has no parts, or else None."""
-    if hint is Any or hint in loading._own:
+    if hint is Any or hint in loading.registered:
         return {}
     if get_origin(hint) is Literal:
         return _choice(get_args(hint))

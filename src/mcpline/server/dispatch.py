@@ -72,14 +72,14 @@ def _needs_input(error: BaseException) -> bool:
 
 
 def _refusal_for(error: BaseException, call: Call) -> BaseException:
-    if isinstance(error, RpcError) and error.code not in _REFUSALS:
+    if isinstance(error, RpcError) and error.code not in _REFUSALS and not error.from_call:
         gone = call.modern and error.code == jsonrpc.RESOURCE_NOT_FOUND
         try:
             jsonrpc.to_text(data := dump(error.data))
             return Refusal(jsonrpc.INVALID_PARAMS if gone else error.code, error.message, data)
         except (TypeError, ValueError) as unfit:
             error = unfit
-    if isinstance(error, ToolError):
+    if isinstance(error, ToolError) and not error.from_call:
         return Refusal(jsonrpc.INTERNAL_ERROR, str(error))
     task = asyncio.current_task()
     # A function that awaits something cancelled has failed, though its request was not cancelled.

@@ -117,10 +117,10 @@ class ToolEntry:
             return failure(f"Invalid arguments for {self.name}: {misfit}")
         try:
             return self._output.result(await function.call(call, keywords))
-        except ToolError as error:
-            return dump(error.result) | {"isError": True}  # type: ignore[no-any-return]
-        except RpcError:
-            raise
-        except Exception:
+        except Exception as error:
+            if isinstance(error, ToolError) and not error.from_call:
+                return dump(error.result) | {"isError": True}  # type: ignore[no-any-return]
+            if isinstance(error, RpcError) and not error.from_call:
+                raise
             logger.exception("The tool %s failed.", self.name)
             return failure(f"The tool {self.name} failed. The server's log has the cause.")

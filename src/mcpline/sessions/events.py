@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
-from ..backoff import delay_after
+from ..steps.backoff import delay_after
 from ..errors import HttpError, McpError, ProtocolError, TransportError
 from ..protocol.models import Notification
 from ..protocol.revisions import ACKNOWLEDGED
-from ..replies import failure_of
+from ..steps.replies import failure_of
 
 if TYPE_CHECKING:
     from .session import Session

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Awaitable, Callable
 from typing import Final
 
-from ..call import Call
+from ..state.call import Call
 from ..errors import CallTimeout, McpError
 from ..pipeline import Request
 from .session import Session

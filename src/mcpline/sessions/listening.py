@@ -9,7 +9,7 @@ from ..protocol import jsonrpc
 from ..protocol.jsonrpc import Json
 from ..protocol.models import Notification
 from ..protocol.revisions import ACKNOWLEDGED, LIST_CHANGES
-from ..replies import result_of
+from ..steps.replies import result_of
 from .events import EventStream
 from .session import Session
 

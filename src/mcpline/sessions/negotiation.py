@@ -8,8 +8,8 @@ from ..pipeline import Next, Request, Response
 from ..protocol import headers, jsonrpc
 from ..protocol.revisions import LEGACY, MODERN
 from ..protocol.verdicts import Verdict, newest_common, offered_revisions
-from ..replies import failure_of, result_of, revisions_text
-from ..streams import OldTransport
+from ..steps.replies import failure_of, result_of, revisions_text
+from ..steps.streams import OldTransport
 from .events import EventStream
 from .session import Session, capabilities_of, client_info
 

@@ -7,19 +7,17 @@ from typing import TYPE_CHECKING, Any, Final
 from aiohttp import hdrs
 from multidict import CIMultiDict
 
-from ..call import Call
+from ..state.call import ERRAND_TIMEOUT, Call
 from ..pipeline import Kind, Next, Request, Response
 from ..protocol import headers, jsonrpc, revisions
 from ..protocol.jsonrpc import Json
 from ..protocol.verdicts import Verdict, judge
-from ..replies import result_of
+from ..steps.replies import result_of
 from ..version import __version__
 
 if TYPE_CHECKING:
     from .events import EventStream
 
-#: Seconds for a message that nobody waits for.
-ERRAND_TIMEOUT: Final = 10.0
 
 
 def capabilities_of(call: Call, *, modern: bool) -> Json:

@@ -6,15 +6,15 @@ import pathlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final
 
-from .call import Call
-from .errors import InputRequired, McpError, ProtocolError
-from .pending import DEFER, PendingCall
-from .protocol import inputs
-from .protocol.dumping import dump
-from .protocol.jsonrpc import Json
-from .protocol.loading import load
-from .protocol.misfit import Misfit
-from .protocol.models import TextContent
+from ..errors import InputRequired, McpError, ProtocolError
+from ..pending import DEFER, PendingCall
+from ..protocol import inputs
+from ..protocol.dumping import dump
+from ..protocol.jsonrpc import Json
+from ..protocol.loading import load
+from ..protocol.misfit import Misfit
+from ..protocol.models import TextContent
+from ..state.call import Call
 
 #: The setting that answers each of a server's methods.
 CALLBACKS: Final = {inputs.ELICIT: "on_elicit", inputs.SAMPLE: "on_sample", inputs.ROOTS: "roots"}

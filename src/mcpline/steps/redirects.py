@@ -2,8 +2,8 @@
 
 from yarl import URL
 
-from .pipeline import Request, Response
-from .redaction import address
+from ..pipeline import Request, Response
+from ..redaction import address
 
 
 def target(request: Request, response: Response) -> URL | None:

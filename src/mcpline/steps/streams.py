@@ -4,13 +4,13 @@ import logging
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
+from ..errors import LimitError, McpError, ProtocolError, TransportError
+from ..pipeline import Next, Request, Response
+from ..protocol import headers, jsonrpc, sse
+from ..protocol.jsonrpc import Json
+from ..protocol.models import Notification
+from ..protocol.revisions import ACKNOWLEDGED
 from .backoff import wait_to_retry
-from .errors import LimitError, McpError, ProtocolError, TransportError
-from .pipeline import Next, Request, Response
-from .protocol import headers, jsonrpc, sse
-from .protocol.jsonrpc import Json
-from .protocol.models import Notification
-from .protocol.revisions import ACKNOWLEDGED
 from .replies import excerpt, http_error
 
 if TYPE_CHECKING:

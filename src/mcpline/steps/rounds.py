@@ -5,11 +5,11 @@ https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
 
 import functools
 
+from ..errors import LimitError, ProtocolError
+from ..pending import PendingCall
+from ..pipeline import Next, Request, Response
+from ..protocol.jsonrpc import Json
 from .backoff import delay_after
-from .errors import LimitError, ProtocolError
-from .pending import PendingCall
-from .pipeline import Next, Request, Response
-from .protocol.jsonrpc import Json
 from .questions import answer_all, valid_questions
 
 
@@ -35,6 +35,7 @@ async def answer(request: Request, send: Next, asked: Json) -> Response:
                 rounds=rounds,
                 idempotent=request.safe,
                 unwrap=call.unwrap,
+                raise_on_error=call.raise_on_error or None,
                 mirror=dict(call.mirror) if call.mirror else None,
             )
             again["inputResponses"] = await answer_all(call, questions, pending)

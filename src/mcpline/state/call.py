@@ -6,24 +6,26 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .clock import Clock, Timer
-from .errors import CallTimeout, McpError
+from ..clock import Clock, Timer
+from ..errors import CallTimeout, McpError
+from ..redaction import Redactor
+from ..settings import Settings
 from .options import Options
-from .redaction import Redactor
 from .runtime import Runtime
-from .settings import Settings
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
+    from ..pending import PendingCall
+    from ..pipeline import Request, Response
+    from ..protocol.models import Notification
+    from ..protocol.sse import EventParser
+    from ..sessions.session import Session
     from .identity import Identity
-    from .pending import PendingCall
-    from .pipeline import Request, Response
-    from .protocol.models import Notification
-    from .protocol.sse import EventParser
-    from .sessions.session import Session
 
 T = TypeVar("T")
+#: Seconds for a message that nobody waits for.
+ERRAND_TIMEOUT = 10.0
 
 
 class Call:
@@ -50,6 +52,7 @@ class Call:
     request_id: int | None = None
     all_pages = False
     unwrap: bool | None = None
+    raise_on_error = False
     progress_token: object = None
     #: Argument names with their `x-mcp-header` names, as the caller declared them.
     mirror: Mapping[str, str] | None = None
@@ -145,7 +148,7 @@ class Call:
     def report(self, error: McpError) -> McpError:
         """`error` as the caller should see it."""
         error.maybe_executed = self.exposure > 0
-        error.task_id = self.task_id
+        error.task_id, error.from_call = self.task_id, True
         return self.redactor().error(error)
 
     def refused(self, response: "Response") -> None:

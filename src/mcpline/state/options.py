@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from .credentials import Auth
-from .protocol.revisions import LogLevel
-from .settings import (
+from ..credentials import Auth
+from ..protocol.revisions import LogLevel
+from ..settings import (
     CHECKS,
     OnElicit,
     OnNotification,
@@ -20,7 +20,7 @@ from .settings import (
 )
 
 if TYPE_CHECKING:
-    from .settings import OnSample, Roots
+    from ..settings import OnSample, Roots
 
 #: Whether there are callbacks for elicitation, sampling and roots. A legacy session fixes them.
 Profile: TypeAlias = tuple[bool, bool, bool]

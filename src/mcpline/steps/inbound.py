@@ -7,19 +7,19 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, Final
 
+from ..errors import LimitError, McpError
+from ..pending import DEFER
+from ..pipeline import Next, Request
+from ..protocol import jsonrpc
+from ..protocol.jsonrpc import Json
+from ..protocol.loading import loader
+from ..protocol.misfit import Misfit
+from ..protocol.models import Notification, Progress
+from ..protocol.revisions import LIST_CHANGES, RESOURCE_UPDATED
+from ..state.call import Call
+from ..transport import urgent
 from . import questions
-from .call import Call
-from .errors import LimitError, McpError
-from .pending import DEFER
-from .pipeline import Next, Request
-from .protocol import jsonrpc
-from .protocol.jsonrpc import Json
-from .protocol.loading import loader
-from .protocol.misfit import Misfit
-from .protocol.models import Notification, Progress
-from .protocol.revisions import LIST_CHANGES, RESOURCE_UPDATED
 from .replies import failure_of
-from .transport import urgent
 
 logger = logging.getLogger("mcpline")
 _MOST_OPEN_REQUESTS: Final = 256

@@ -4,13 +4,13 @@ import asyncio
 import functools
 from typing import Final
 
-from .errors import LimitError, McpError, ProtocolError, RpcError
-from .pending import PendingCall
-from .pipeline import Next, Request, Response
-from .protocol import jsonrpc
-from .protocol.jsonrpc import Json
+from ..errors import LimitError, McpError, ProtocolError, RpcError
+from ..pending import PendingCall
+from ..pipeline import Next, Request, Response
+from ..protocol import jsonrpc
+from ..protocol.jsonrpc import Json
+from ..state.call import ERRAND_TIMEOUT
 from .questions import answer_all, valid_questions
-from .sessions.session import ERRAND_TIMEOUT
 
 _DEFAULT_POLL: Final = 1.0
 _SHORTEST_POLL: Final = 0.01
@@ -71,6 +71,7 @@ async def _wait(request: Request, send: Next, task: Json) -> Response:
                     questions,
                     task_id=call.task_id,
                     unwrap=call.unwrap,
+                    raise_on_error=call.raise_on_error or None,
                 )
                 await ask("tasks/update", inputResponses=await answer_all(call, questions, pending))
                 answered |= questions.keys()

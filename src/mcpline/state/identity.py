@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import aiohttp
 from yarl import URL
 
-from .credentials import Credential
+from ..credentials import Credential
+from ..protocol.headers import Mirrored
 from .options import Profile
-from .protocol.headers import Mirrored
 
 if TYPE_CHECKING:
-    from .sessions.handshake import Handshake
-    from .sessions.session import Session
+    from ..sessions.handshake import Handshake
+    from ..sessions.session import Session
 
 _epochs = itertools.count()
 

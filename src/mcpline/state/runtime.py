@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from yarl import URL
 
-from .clock import Clock
-from .errors import McpError
-from .redaction import address
-from .settings import Settings
+from ..clock import Clock
+from ..errors import McpError
+from ..redaction import address
+from ..settings import Settings
 
 if TYPE_CHECKING:
     from .call import Call
