@@ -105,7 +105,9 @@ async def tiny(stack, url, work):
     adapter = Adapter2025_11_25() if work.path == "/legacy" else Adapter2026_07_28()
     client = await stack.enter_async_context(Client(url, adapter, on_notification=on_notification))
     await client.initialize()
-    return client.list_tools if work.tool is None else lambda: client.call_tool(work.tool, ARGUMENTS)
+    return (
+        client.list_tools if work.tool is None else lambda: client.call_tool(work.tool, ARGUMENTS)
+    )
 
 
 CLIENTS = {"mcpline": ours, "aiohttp-tiny-mcp": tiny, "mcp": official}
@@ -115,7 +117,9 @@ async def measure(origin, work, clients):
     url = origin + work.path
     async with contextlib.AsyncExitStack() as stack:
         http = await stack.enter_async_context(aiohttp.ClientSession())
-        asked = {"name": work.tool, "arguments": ARGUMENTS} if work.tool else {"method": "tools/list"}
+        asked = (
+            {"name": work.tool, "arguments": ARGUMENTS} if work.tool else {"method": "tools/list"}
+        )
         contenders = {"bare": bare(http, url, **asked)}
         for name in clients:
             contenders[name] = await CLIENTS[name](stack, url, work)

@@ -61,7 +61,11 @@ TOOLS = {
     "text": lambda size: text("Some ordinary text, line after line.\n" * (size // 37)),
     "blob": lambda size: {
         "content": [
-            {"type": "image", "mimeType": "image/png", "data": base64.b64encode(bytes(size)).decode()}
+            {
+                "type": "image",
+                "mimeType": "image/png",
+                "data": base64.b64encode(bytes(size)).decode(),
+            }
         ]
     },
 }
@@ -69,7 +73,8 @@ TOOLS = {
 
 def listed(n):
     properties = {
-        name: {"type": kind, "description": f"The {name} to look for."} for name, kind in ROW.items()
+        name: {"type": kind, "description": f"The {name} to look for."}
+        for name, kind in ROW.items()
     }
     return {
         "name": f"tool_{n}",
@@ -121,21 +126,31 @@ def answer(path, message):
     )
     head = b"HTTP/1.1 200 OK\r\n" + b"Mcp-Session-Id: canned\r\n" * path.startswith("/legacy")
     if path.startswith("/json"):
-        return head + b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(reply), reply)
+        return head + b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (
+            len(reply),
+            reply,
+        )
     body = event(reply)
     if name.startswith("progress"):
         token = params.get("_meta", {}).get("progressToken", 0)
         step = {"progressToken": token, "progress": "$N", "total": 1000}
         body = notifications("notifications/progress", int(name[9:]), step) + body
     elif method == "subscriptions/listen":
-        body = notifications("notifications/subscriptions/acknowledged", 1, {"notifications": params["notifications"]})
+        body = notifications(
+            "notifications/subscriptions/acknowledged",
+            1,
+            {"notifications": params["notifications"]},
+        )
         body += notifications("notifications/resources/updated", int(path[5:]), {"uri": "a://b"})
     head += b"Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
     return head + b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
 
 
 async def serve(reader, writer):
-    with contextlib.suppress(ConnectionError, asyncio.IncompleteReadError), contextlib.closing(writer):
+    with (
+        contextlib.suppress(ConnectionError, asyncio.IncompleteReadError),
+        contextlib.closing(writer),
+    ):
         while True:
             head = await reader.readuntil(b"\r\n\r\n")
             verb, path = head.decode().split(" ", 2)[:2]
