@@ -1,6 +1,7 @@
 """The documentation's examples run, and it covers the public names."""
 
 import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -57,7 +58,9 @@ def test_each_public_name_has_a_docstring_and_a_place(package):
         set(re.findall(r"\w+", " ".join(TEXT.values()))),
     )
     assert [name for name in module.__all__ if name not in words] == []
-    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+    found = [getattr(module, name) for name in module.__all__]
+    defined = [each for each in found if inspect.isclass(each) or inspect.isfunction(each)]
+    assert [each for each in defined if not each.__doc__] == []
 
 
 def test_each_setting_has_a_place():

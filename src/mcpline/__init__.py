@@ -78,7 +78,7 @@ if TYPE_CHECKING:
 else:
     # Classes cost time to create, and most programs use none of these.
     _LATER = (".protocol.inputs", ".pending", ".wirelog", ".task", ".subscription")
-    _PACKAGES = ("codegen", "explorer", "oauth", "server", "testing")
+    _PACKAGES = ("codegen", "explorer", "mcpjson", "oauth", "server", "testing")
 
     def __getattr__(name: str) -> Any:
         if name in _PACKAGES:
