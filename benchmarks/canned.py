@@ -126,10 +126,7 @@ def answer(path, message):
     )
     head = b"HTTP/1.1 200 OK\r\n" + b"Mcp-Session-Id: canned\r\n" * path.startswith("/legacy")
     if path.startswith("/json"):
-        return head + b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (
-            len(reply),
-            reply,
-        )
+        return with_json(head, reply)
     body = event(reply)
     if name.startswith("progress"):
         token = params.get("_meta", {}).get("progressToken", 0)
@@ -146,6 +143,29 @@ def answer(path, message):
     return head + b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
 
 
+def authorize(path, head):
+    """What an OAuth client meets at /json/oauth before it has a token, or None."""
+    origin = "http://" + re.search(rb"(?i)host: (\S+)", head)[1].decode()
+    if "oauth-protected-resource" in path:
+        document = {"resource": origin + "/json/oauth", "authorization_servers": [origin]}
+    elif "oauth-authorization-server" in path:
+        document = {"issuer": origin, "token_endpoint": origin + "/oauth/token"}
+    elif path == "/oauth/token":
+        document = {"access_token": "canned-token", "token_type": "Bearer", "expires_in": 3600}
+    elif b"canned-token" in head:
+        return None
+    else:
+        return b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n"
+    return with_json(b"HTTP/1.1 200 OK\r\n", json.dumps(document).encode())
+
+
+def with_json(head, body):
+    return head + b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (
+        len(body),
+        body,
+    )
+
+
 async def serve(reader, writer):
     with (
         contextlib.suppress(ConnectionError, asyncio.IncompleteReadError),
@@ -154,11 +174,14 @@ async def serve(reader, writer):
         while True:
             head = await reader.readuntil(b"\r\n\r\n")
             verb, path = head.decode().split(" ", 2)[:2]
-            if verb != "POST":
+            length = re.search(rb"(?i)content-length: (\d+)", head)
+            body = await reader.readexactly(int(length[1]) if length else 0)
+            if "oauth" in path and (step := authorize(path, head)):
+                writer.write(step)
+            elif verb == "POST":
+                writer.write(answer(path, json.loads(body)))
+            else:
                 writer.write(b"HTTP/1.1 405 Method Not Allowed\r\nContent-Length: 0\r\n\r\n")
-                continue
-            body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-            writer.write(answer(path, json.loads(body)))
             await writer.drain()
 
 

@@ -23,6 +23,8 @@ import time
 import aiohttp
 from aiohttp import web
 
+from .timing import duration, print_row
+
 ROUNDS = 9
 
 
@@ -202,14 +204,6 @@ async def measure(http, origin, tool, arguments, calls):
     if json.loads(answer).get("result", {"isError": True}).get("isError"):
         raise RuntimeError(f"{origin} failed {tool}: {answer[:300]}")
     return spent / calls
-
-
-def duration(seconds):
-    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
-
-
-def print_row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 async def compare(origins, workloads):
