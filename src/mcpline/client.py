@@ -7,9 +7,7 @@ import attrs
 from typing_extensions import TypeForm
 
 from . import checks, decoding
-from .state.call import Call
 from .credentials import Auth, as_auth
-from .state.options import Options
 from .pipeline import END_SESSION, SERVER_INFO, Handler, Kind, Next, Request, Response, build_chain
 from .protocol import jsonrpc, models, revisions
 from .protocol.dumping import dump
@@ -17,8 +15,10 @@ from .protocol.fields import is_list
 from .protocol.headers import is_token
 from .protocol.jsonrpc import Json
 from .protocol.markers import UNSET, Header
-from .state.runtime import Runtime
 from .settings import OnProgress, ViewSettings, refuse_unknown
+from .state.call import Call
+from .state.options import Options
+from .state.runtime import Runtime
 
 if TYPE_CHECKING:
     from .pending import PendingCall

@@ -18,6 +18,9 @@ class Clock:
     #: Unix time, for dates that a server sends.
     time: Callable[[], float] = staticmethod(time.time)
 
+    #: Whether time jumps ahead to a waiting timer, so that none may be left waiting for nothing.
+    jumps = False
+
     async def sleep(self, seconds: float) -> None:
         """Wait."""
         await asyncio.sleep(seconds)

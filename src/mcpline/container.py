@@ -19,8 +19,8 @@ from .handlers.session import SessionHandler
 from .handlers.sse import SseHandler
 from .handlers.tracing import TracingHandler
 from .pipeline import Next
-from .state.runtime import Runtime
 from .settings import ConnectSettings, Settings
+from .state.runtime import Runtime
 from .transport import AiohttpTransport
 
 

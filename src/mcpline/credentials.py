@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import attrs
+from aiohttp import hdrs
 
 from .clock import Clock
 from .errors import AuthError, McpError
@@ -112,8 +113,12 @@ class Bearer:
     """
 
     def __init__(self, token: str | TokenSource) -> None:
-        self._source = _bearer(token) if isinstance(token, str) else token
-        if not isinstance(token, str) and not callable(token):
+        self._source: Credential | TokenSource
+        if isinstance(token, str):
+            self._source = _bearer(token)
+        elif callable(token):
+            self._source = token
+        else:
             raise TypeError(f"A bearer token is text or a callback, not {type(token).__name__}.")
 
     def __repr__(self) -> str:
@@ -156,7 +161,7 @@ def _bearer(token: str) -> Credential:
     if not token:
         raise ValueError("The bearer token is empty.")
     value = "Bearer " + token
-    return Credential(value, {"Authorization": value})
+    return Credential(value, {hdrs.AUTHORIZATION: value})
 
 
 def as_auth(value: object) -> Auth | None:

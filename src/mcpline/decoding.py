@@ -2,7 +2,6 @@
 
 from typing import Any, TypeVar
 
-from .state.call import Call
 from .errors import DecodeError, ProtocolError, ToolError
 from .protocol import results
 from .protocol.fields import type_name
@@ -13,6 +12,7 @@ from .protocol.misfit import Misfit
 from .protocol.models import CallToolResult, GetPromptResult, Model, ReadResourceResult
 from .protocol.revisions import LISTS
 from .protocol.tolerant import load_entries
+from .state.call import Call
 from .steps.replies import callback_advice
 
 M = TypeVar("M", bound=Model)

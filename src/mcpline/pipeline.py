@@ -8,10 +8,10 @@ from attrs import define, field
 from multidict import CIMultiDict
 from yarl import URL
 
-from .state.call import Call
 from .protocol import jsonrpc
 from .protocol.headers import NAMED_BY
 from .protocol.jsonrpc import Json, RequestId
+from .state.call import Call
 
 #: What a request is on the wire. "reply" answers a server's request and holds its whole message
 #: in `params`, "stream" is a GET, and "end" is a DELETE.

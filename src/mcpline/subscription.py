@@ -8,16 +8,16 @@ from typing import Final, Self, TypeAlias
 
 import attrs
 
-from .steps.backoff import delay_after
-from .state.call import Call
 from .errors import CallTimeout, HttpError, McpError, ProtocolError, RpcError, TransportError
-from .state.options import Options
 from .pipeline import Next, Request
 from .protocol import jsonrpc
 from .protocol.jsonrpc import Json
 from .protocol.models import Notification
 from .protocol.revisions import ACKNOWLEDGED, LIST_CHANGES, RESOURCE_UPDATED
+from .state.call import Call
+from .state.options import Options
 from .state.runtime import Runtime
+from .steps.backoff import delay_after
 
 logger = logging.getLogger("mcpline")
 

@@ -80,7 +80,11 @@ class _Exchange:
         self._limit = request.call.settings.max_message_bytes
         self._began = self._clock.now()
         self._entry = WireEntry(
-            "out", number, self._clock.time(), request.http_method, self._redactor.text(request.label)
+            "out",
+            number,
+            self._clock.time(),
+            request.http_method,
+            self._redactor.text(request.label),
         )
         self._body: Body | None = None
         self._parser: sse.EventParser | None = None

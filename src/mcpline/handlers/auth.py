@@ -5,9 +5,9 @@ from collections.abc import Awaitable
 from typing import Literal
 
 from ..credentials import Challenge
-from ..state.identity import IdentityChanged
 from ..pipeline import Next, Request, Response
 from ..protocol.headers import challenges
+from ..state.identity import IdentityChanged
 
 logger = logging.getLogger("mcpline")
 

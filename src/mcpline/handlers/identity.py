@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping
 from .. import checks
 from ..credentials import Credential
 from ..errors import AuthError, McpError
-from ..state.identity import Identity, IdentityChanged
 from ..pipeline import Next, Request, Response
+from ..state.identity import Identity, IdentityChanged
 from ..state.runtime import Runtime
 
 

@@ -5,10 +5,10 @@ from typing import Final
 import attrs
 from yarl import URL
 
-from ..steps import redirects
-from ..steps.backoff import wait_to_retry
 from ..errors import TransportError
 from ..pipeline import Next, Request, Response
+from ..steps import redirects
+from ..steps.backoff import wait_to_retry
 from ..steps.replies import http_error
 
 _PASSING: Final = frozenset({408, 500, 502, 503, 504})

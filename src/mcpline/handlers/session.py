@@ -13,11 +13,11 @@ from ..protocol import jsonrpc
 from ..protocol.jsonrpc import Json
 from ..protocol.revisions import LEGACY, META_SERVER_INFO, MODERN
 from ..protocol.verdicts import Verdict
-from ..steps.replies import result_of
 from ..sessions import listening
 from ..sessions.handshake import Handshake
 from ..sessions.negotiation import Negotiation, set_log_level
 from ..sessions.session import Session
+from ..steps.replies import result_of
 
 logger = logging.getLogger("mcpline")
 _TASKS: Final = frozenset({"tasks/get", "tasks/update", "tasks/cancel"})

@@ -2,22 +2,21 @@
 
 import asyncio
 import contextvars
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import hdrs
 from multidict import CIMultiDict
 
-from ..state.call import ERRAND_TIMEOUT, Call
 from ..pipeline import Kind, Next, Request, Response
 from ..protocol import headers, jsonrpc, revisions
 from ..protocol.jsonrpc import Json
 from ..protocol.verdicts import Verdict, judge
+from ..state.call import ERRAND_TIMEOUT, Call
 from ..steps.replies import result_of
 from ..version import __version__
 
 if TYPE_CHECKING:
     from .events import EventStream
-
 
 
 def capabilities_of(call: Call, *, modern: bool) -> Json:

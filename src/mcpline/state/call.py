@@ -6,7 +6,7 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..clock import Clock, Timer
+from ..clock import Clock
 from ..errors import CallTimeout, McpError
 from ..redaction import Redactor
 from ..settings import Settings
@@ -71,7 +71,6 @@ class Call:
     _parent: "Call | None" = None
     _secrets: tuple[str, ...] = ()
     _task: "asyncio.Task[Any] | None" = None
-    _timer: Timer | None = None
     _cancels = 0
     _pauses = 0
     _left = 0.0
@@ -81,7 +80,8 @@ class Call:
         self.runtime = runtime
         self.options = options
         self.timeout = timeout
-        self._deadline = runtime.clock.now() + timeout
+        #: When it expires, on the clock. Infinite while it is paused.
+        self.deadline = runtime.clock.now() + timeout
 
     @property
     def settings(self) -> Settings:
@@ -116,14 +116,12 @@ class Call:
     async def run(self, work: "Callable[[Request], Awaitable[T]]", request: "Request") -> T:
         """Await `work(request)` within the deadline. Its errors leave free of secrets."""
         runtime = self.runtime
-        if self._parent is None:
-            if runtime.closed:
-                raise McpError("The client is closed. Make a new one.")
-            runtime.calls.add(self)
+        if runtime.closed and self._parent is None:
+            raise McpError("The client is closed. Make a new one.")
         task = self._task = asyncio.current_task()
         assert task is not None
         cancelling = task.cancelling()
-        self._arm(self._deadline - runtime.clock.now())
+        runtime.deadlines.watch(self, task.get_loop())
         try:
             return await work(request)
         except asyncio.CancelledError:
@@ -136,13 +134,10 @@ class Call:
             error = failure
         finally:
             self._task = None
-            if self._timer is not None:
-                self._timer.cancel()
-                self._timer = None
             while self._cancels:
                 self._cancels -= 1
                 task.uncancel()
-            runtime.calls.discard(self)
+            runtime.deadlines.forget(self)
         raise self.report(error)
 
     def report(self, error: McpError) -> McpError:
@@ -165,13 +160,14 @@ class Call:
         self._cancels += 1
         self._task.cancel()
         # A callback may swallow the cancellation, and the call must end all the same.
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = self.clock.call_later(0.1, self._expire)
+        self._move_deadline(0.1)
+
+    def expire(self) -> None:
+        self.interrupt(CallTimeout(""))
 
     def remaining(self) -> float:
         """The seconds left before the deadline."""
-        return self._left if self._pauses else self._deadline - self.clock.now()
+        return self._left if self._pauses else self.deadline - self.clock.now()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -213,17 +209,16 @@ class Call:
         self._left = self.remaining()
         self._pauses += 1
         if self._pauses == 1:
-            if self._timer is not None and self.interruption is None:
-                self._timer.cancel()
+            if self.interruption is None:
+                self.deadline = math.inf
             for watcher in self._watchers:
                 watcher.pause()
 
     def resume(self) -> None:
         self._pauses -= 1
         if self._pauses == 0:
-            self._deadline = self.clock.now() + self._left
-            if self._task is not None and self.interruption is None:
-                self._arm(self._left)
+            if self.interruption is None:
+                self._move_deadline(self._left)
             for watcher in self._watchers:
                 watcher.resume()
 
@@ -243,12 +238,10 @@ class Call:
             ]
         )
 
-    def _arm(self, seconds: float) -> None:
-        if seconds != math.inf and not self._pauses:
-            self._timer = self.runtime.clock.call_later(seconds, self._expire)
-
-    def _expire(self) -> None:
-        self.interrupt(CallTimeout(""))
+    def _move_deadline(self, seconds: float) -> None:
+        self.deadline = self.clock.now() + seconds
+        if self._task is not None:
+            self.runtime.deadlines.watch(self, self._task.get_loop())
 
     def _timeout_text(self, request: "Request") -> str:
         text = f"{request.label} at {self.runtime.address} did not end within {self.timeout:g} s."

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from yarl import URL
 
@@ -11,9 +11,7 @@ from ..clock import Clock
 from ..errors import McpError
 from ..redaction import address
 from ..settings import Settings
-
-if TYPE_CHECKING:
-    from .call import Call
+from .deadlines import Deadlines
 
 T = TypeVar("T")
 logger = logging.getLogger("mcpline")
@@ -29,8 +27,7 @@ class Runtime:
         #: The URL as errors and logs show it.
         self.address = address(self.url)
         self.closed = False
-        #: The callers' calls that are in flight.
-        self.calls: set[Call] = set()
+        self.deadlines = Deadlines(clock)
         #: Run when closing begins, to start the messages that end sessions.
         self.farewells: list[Callable[[], None]] = []
         #: Closes the sockets, last of all.
@@ -75,7 +72,8 @@ class Runtime:
         loop = asyncio.get_running_loop()
         give_up = loop.time() + self.settings.close_timeout
         try:
-            for call in list(self.calls):
+            calls = self.deadlines.running
+            for call in [each for each in calls if each.origin is each]:
                 call.interrupt(McpError("The client was closed during the call."))
             for task, finish in self._tasks.items():
                 if not finish:
@@ -83,12 +81,14 @@ class Runtime:
             for farewell in self.farewells:
                 farewell()
             # A call that unwinds may start a cancel notice, and the end of that a DELETE.
-            while (self.calls or self._tasks) and loop.time() < give_up:  # noqa: ASYNC110
+            while (calls or self._tasks) and loop.time() < give_up:  # noqa: ASYNC110
                 await asyncio.sleep(0.002)
             for task in self._tasks:
                 task.cancel()
             if self._tasks:
                 await asyncio.wait(list(self._tasks), timeout=1)
         finally:
+            if not self.deadlines.running:
+                self.deadlines.stop()
             if self.release is not None:
                 await self.release()

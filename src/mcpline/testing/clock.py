@@ -27,6 +27,8 @@ class FakeClock(Clock):
     after `patience` real seconds without any use of the clock. `sleeps` lists every wait.
     """
 
+    jumps = True
+
     def __init__(self, *, start: float = 1_800_000_000.0, patience: float = 0.25) -> None:
         self.sleeps: list[float] = []
         self._start, self._patience = start, patience
