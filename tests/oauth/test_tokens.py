@@ -236,3 +236,16 @@ async def test_logs_hold_no_secret(server, authority, caplog):
     assert "Refreshing the access token" in caplog.text
     for secret in (SECRET, "-token", "code-"):
         assert secret not in caplog.text
+
+
+async def test_a_rotated_token_is_saved_once_the_store_is_back(server, authority, monkeypatch):
+    store = MemoryStore()
+    auth = person(store=store)
+    await call(server, auth)
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "save", lambda key, record: 1 / 0)
+        authority.access_tokens.clear()
+        with pytest.raises(mcpline.AuthError):
+            await call(server, auth)
+    assert await call(server, auth) == await call(server, person(store=store))
+    assert authority.grant_types == REFRESHED

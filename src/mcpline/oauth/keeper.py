@@ -144,10 +144,14 @@ class Keeper:
 
     async def _renew_early(self, context: AuthContext) -> None:
         try:
-            if await self._renew(context, self.credential, None):
+            if self._unsaved and self._tokens and not self._tokens.is_due(self._clock.time()):
+                await self._save_again()
+            elif await self._renew(context, self.credential, None):
                 self.good_until = math.inf  # it takes a person, so wait until the server insists
         except McpError as error:
-            logger.warning("The access token was not refreshed ahead of time: %s", error)
+            logger.warning(
+                "The access token was not refreshed ahead of time, or not saved: %s", error
+            )
             self.good_until = self._clock.time() + RETRY_DELAY
 
     async def _renew(
@@ -232,9 +236,16 @@ class Keeper:
 
     async def _keep(self, tokens: Tokens) -> None:
         self.hold(tokens)
-        self._unsaved = True
-        await self._ledger.save_tokens(tokens)
-        self._unsaved = False
+        try:
+            await self._ledger.save_tokens(tokens)
+        except BaseException:
+            self._unsaved, self.good_until = True, -math.inf  # the next call saves them
+            raise
+
+    async def _save_again(self) -> None:
+        async with self._ledger.locked():
+            if self._unsaved and self._tokens:
+                await self._keep(self._tokens)
 
     def hold(self, tokens: Tokens | None) -> None:
         """Present `tokens` from now on."""
@@ -246,5 +257,5 @@ class Keeper:
             secrets = (tokens.refresh_token,) if tokens and tokens.refresh_token else ()
             self._replaced.add(self.credential)
             self.credential = Credential(self._ledger, headers, signer, secrets)
-        self._tokens, self._loaded = tokens, True
+        self._tokens, self._loaded, self._unsaved = tokens, True, False
         self.good_until = math.inf if not tokens or tokens.refresh_at is None else tokens.refresh_at
