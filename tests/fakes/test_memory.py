@@ -140,3 +140,11 @@ async def test_identify_can_refuse_a_caller():
     async with connect(Server("test", identify=identify)) as mcp:
         with pytest.raises(mcpline.AuthError):
             await mcp.list_tools()
+
+
+async def test_a_delay_of_zero_hides_no_other_fault(transport):
+    transport.delay(0)
+    transport.fail(500)
+    async with connect(transport) as mcp:
+        with pytest.raises(mcpline.HttpError):
+            await mcp.call_tool("charge")

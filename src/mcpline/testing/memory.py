@@ -100,8 +100,9 @@ class MemoryTransport:
             return await self._send(request)
         if seconds := sum(f.delay for f in self._faults if f.delay and f.strikes(request)):
             await request.call.runtime.clock.sleep(seconds)
-        fault = next((f for f in self._faults if not f.delay and f.strikes(request)), None)
-        if fault is None or not (fault.drops or fault.status):
+        failures = (f for f in self._faults if f.drops or f.status)
+        fault = next((f for f in failures if f.strikes(request)), None)
+        if fault is None:
             return await self._send(request)
         if fault.after_running:
             await _discard(await self._send(request))
