@@ -53,6 +53,16 @@ async def test_on_a_network_any_name_serves_programs_but_not_pages(headers, for_
         Guard((), ()).check(request, for_browsers=for_browsers)
 
 
-def test_an_origin_without_a_scheme_is_refused():
-    with pytest.raises(ValueError, match="needs its scheme"):
-        Guard((), ["app.example"])
+@pytest.mark.parametrize(
+    ("hosts", "origins"),
+    [
+        (["https://api.example"], []),
+        ("a.example,b.example", []),
+        ([], ["app.example"]),
+        ([], ["https://app.example/page"]),
+        ([], ["https://*.example"]),
+    ],
+)
+def test_an_entry_that_could_never_match_is_refused(hosts, origins):
+    with pytest.raises(ValueError, match=r"allowed_.* must be"):
+        Guard(hosts, origins)

@@ -161,7 +161,7 @@ async def test_media_types(wire, headers, status):
     assert (await wire.ask("tools/list", headers=headers)).status == status
 
 
-@pytest.mark.parametrize("method", ["GET", "DELETE", "PUT", "OPTIONS"])
+@pytest.mark.parametrize("method", ["GET", "DELETE", "PUT", "PATCH"])
 async def test_other_methods_get_405_with_allow(wire, method):
     answer = await wire.send(method=method)
     assert (answer.status, answer.headers["Allow"]) == (405, "POST")

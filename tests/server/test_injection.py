@@ -125,3 +125,26 @@ async def test_a_provider_gives_an_object_for_each_call(server, mcp, app, is_asy
     assert [(await mcp.call_tool("which")).text for _ in range(2)] == ["Hello 0", "Hello 1"]
     with provider.override(providers.Object(Orders("fake"))):
         assert (await mcp.call_tool("which")).text == "Hello fake"
+
+
+def test_a_misplaced_marker_never_becomes_an_argument(server):
+    def rows(tenant: Annotated[str, Provide["tenant"]] | None = None): ...
+
+    with pytest.raises(TypeError, match=r"'tenant'.*Annotated\[T, Provide"):
+        server.tool()(rows)
+
+
+async def test_an_inherited_method_never_runs_on_the_wrong_object(server, wire, caplog):
+    class Table:
+        def clear(self) -> str:
+            return type(self).__name__
+
+    class Drafts(Table): ...
+
+    class Orders(Table): ...
+
+    server.tool("clear_drafts")(Drafts.clear)
+    server.bind(Drafts())
+    server.bind(Orders())
+    assert (await wire.call("clear_drafts")).result.get("isError")
+    assert "Drafts and Orders" in caplog.text

@@ -282,3 +282,32 @@ async def test_an_earlier_answer_cannot_be_replaced_and_the_result_is_not_cachea
         result = (await wire.ask("resources/read", params)).result
     assert result["contents"][0]["text"] == "[1,2]"
     assert (result["ttlMs"], result["cacheScope"]) == (0, "private")
+
+
+@pytest.mark.parametrize("action", ["decline", "cancel"])
+@pytest.mark.parametrize(
+    "question", [Visit("Pay", "https://pay.example"), Elicit("Sure?", {"type": "object"})]
+)
+async def test_a_declined_page_or_schema_keeps_the_body_from_running(
+    server, wire, question, action
+):
+    @server.tool()
+    async def ship(paid: Annotated[ElicitResult, Ask(question)]) -> str:
+        return "shipped"
+
+    answer = await wire.call(
+        "ship",
+        more={"inputResponses": {"paid": {"action": action}}},
+        capabilities={"elicitation": {"form": {}, "url": {}}},
+    )
+    assert "Nothing was done" in answer.text
+
+
+def test_a_misplaced_question_never_becomes_an_argument(server):
+    def as_default(sure: bool = Ask("Sure?")): ...
+    def in_a_union(sure: Annotated[bool, Ask("Sure?")] | None = None): ...
+    def without_ask(sure: Annotated[bool, Elicit("Sure?")]): ...
+
+    for function in (as_default, in_a_union, without_ask):
+        with pytest.raises(TypeError, match=r"'sure'.*Annotated\[T, Ask"):
+            server.tool()(function)

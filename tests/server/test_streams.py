@@ -1,13 +1,14 @@
 """Subscriptions, disconnects and shutdown."""
 
 import asyncio
+import tracemalloc
 
 import aiohttp
 import pytest
 from aiohttp import web
 
 import mcpline
-from mcpline.server import Context, Elicit, Server, listeners
+from mcpline.server import Context, Elicit, Server, routes
 from tests.server.wire import PREFIX, Wire, events, legacy, modern, mounted
 
 EVERYTHING = {"notifications": {"toolsListChanged": True, "resourceSubscriptions": ["a://b"]}}
@@ -40,7 +41,7 @@ async def test_a_subscription_has_a_limit(wire):
 
 
 async def test_a_quiet_stream_is_kept_alive(wire, monkeypatch):
-    monkeypatch.setattr(listeners, "_HEARTBEAT", 0.01)
+    monkeypatch.setattr(routes, "_HEARTBEAT", 0.01)
     async with wire.open(*modern("subscriptions/listen", EVERYTHING)) as response:
         assert b"acknowledged" in await response.content.readuntil(b"\n\n:\n\n")
 
@@ -133,3 +134,34 @@ async def test_shutdown_ends_open_streams_and_lets_work_finish():
     assert subscription[-1]["result"]["_meta"].items() >= TAG.items()
     assert get == []
     assert "the server is closing" in asking[-1]["result"]["content"][0]["text"]
+
+
+async def test_an_open_question_is_kept_alive(monkeypatch):
+    monkeypatch.setattr(routes, "_HEARTBEAT", 0.01)
+    server = Server("test", sessions=True)
+
+    @server.tool()
+    async def question(ctx: Context):
+        return await ctx.ask(Elicit("Sure?"))
+
+    async with mounted(server) as wire, asyncio.timeout(5):
+        call = legacy("tools/call", {"name": "question"})
+        async with wire.open(call, await wire.session()) as response:
+            assert b"Sure?" in await response.content.readuntil(b"\n\n:\n\n")
+
+
+async def test_sessions_hold_neither_their_uris_nor_others_changes():
+    server = Server("test", sessions=True)
+    async with mounted(server) as wire:
+        session = await wire.session()
+        tracemalloc.start()
+        try:
+            for n in range(100):
+                uri = f"a://{n}/" + "x" * 8000
+                await wire.send(legacy("resources/subscribe", {"uri": uri}), session)
+            for _ in range(5000):
+                server.resource_updated("a://unwatched")
+            held = tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+    assert held < 500_000

@@ -1,6 +1,7 @@
 """What a function can know of its call, and say to the client while it runs."""
 
 import asyncio
+import concurrent.futures
 import math
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
@@ -118,9 +119,15 @@ class Context:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            return asyncio.run_coroutine_threadsafe(step, self._loop).result()
-        step.close()
-        raise RuntimeError("wait() would block the event loop. In an async function, use await.")
+            future = asyncio.run_coroutine_threadsafe(step, self._loop)
+        else:
+            step.close()
+            raise RuntimeError("wait() would block the event loop. In async code, use await.")
+        while not concurrent.futures.wait([future], timeout=0.25).done:
+            if self._call.finished:  # it was cancelled, so free the thread
+                future.cancel()
+                raise InputNeeded
+        return future.result()
 
     async def _notify(self, kind: str, params: Json) -> None:
         if not self._call.finished:

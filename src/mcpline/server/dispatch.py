@@ -201,7 +201,7 @@ async def _subscribe(call: Call) -> Json:
     if call.method == "resources/subscribe":
         listener.subscribe(uri)
     else:
-        listener.uris.discard(uri)
+        listener.unsubscribe(uri)
     return {}
 
 

@@ -17,6 +17,7 @@ logger = logging.getLogger("mcpline.server")
 #: A status, headers and a body. A stream that has begun has no use for one.
 Reply: TypeAlias = tuple[int, Mapping[str, str], bytes]
 
+COMMENT: Final = b":\n\n"
 JSON_HEADERS: Final = {"Content-Type": "application/json"}
 _STREAM_HEADERS: Final = {
     "Content-Type": sse.CONTENT_TYPE,

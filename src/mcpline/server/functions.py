@@ -1,10 +1,12 @@
 """A user's function: which parameters the client fills, and how it is called."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Final
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Final, get_args
 
 import attrs
 from dependency_injector import providers, wiring
@@ -17,16 +19,19 @@ from ..protocol.schemas import description_in
 from .call import Call
 from .context import Context
 from .docstrings import read_docstring
-from .questions import Ask
+from .questions import Ask, Question
 
 _MARKERS: Final[Any] = (wiring.Provide, wiring.Provider, wiring.Closing)
+# Not the loop's own few threads: slow tools would stall the application's DNS and static files.
+_THREADS: Final = ThreadPoolExecutor(64, thread_name_prefix="mcpline.server")
 
 
 class Owners:
     """The objects, or their providers, whose methods a server declares."""
 
     def __init__(self) -> None:
-        self._sources: dict[Any, tuple[str, Any]] = {}
+        #: For each function, its name and its source in every bound class that has it.
+        self._sources: dict[Any, dict[type, tuple[str, Any]]] = {}
 
     def bind(self, source: Any, cls: type | None) -> None:
         if cls is None:
@@ -40,17 +45,24 @@ class Owners:
         for base in cls.__mro__:
             for name, each in vars(base).items():
                 if inspect.isfunction(each):
-                    self._sources[inspect.unwrap(each)] = name, source
+                    earlier = self._sources.get(inspect.unwrap(each), {})
+                    others = {k: v for k, v in earlier.items() if not issubclass(cls, k)}
+                    self._sources[inspect.unwrap(each)] = others | {cls: (name, source)}
 
     async def method(self, function: Callable[..., Any]) -> Any:
         """`function` as a method of the object for this call."""
-        try:
-            name, owner = self._sources[inspect.unwrap(function)]
-        except KeyError:
+        sources = self._sources.get(inspect.unwrap(function))
+        if not sources:
             raise TypeError(
                 f"{function.__qualname__} is a method, and the server has no object to call it on. "
                 "Pass one, or its provider, to Server.bind()."
-            ) from None
+            )
+        if len(sources) > 1:
+            raise TypeError(
+                f"{' and '.join(each.__name__ for each in sources)} are bound, and share "
+                f"{function.__qualname__}. Declare the method of one object, or override it."
+            )
+        [(name, owner)] = sources.values()
         if isinstance(owner, providers.Provider):
             owner = owner()
             if asyncio.isfuture(owner) or inspect.iscoroutine(owner):
@@ -86,6 +98,11 @@ class Function:
                 injected.append(part.name)
             elif ask := next((each for each in part.marks if isinstance(each, Ask)), None):
                 self._asked.append((part, ask))
+            elif misplaced := _misplaced(part):
+                raise TypeError(
+                    f"{self.name}: the client could fill in {part.name!r}. Declare it as "
+                    f"Annotated[T, {misplaced}], with any `| None` inside T."
+                )
             elif Context in fields.members(part.hint):
                 self._contexts.append(part.name)
             elif part.name in described and not description_in(part.marks):
@@ -158,6 +175,17 @@ class Function:
         return await self._run(**keywords, **dict.fromkeys(self._contexts, context))
 
 
+def _misplaced(part: fields.Field) -> str | None:
+    """How to write a question or an injection that stands where it has no effect."""
+    inner = [mark for each in get_args(part.hint) for mark in fields.unwrap(each)[1]]
+    for each in (part.default, *part.marks, *inner):
+        if isinstance(each, Ask | Question):
+            return "Ask(...)"
+        if isinstance(each, _MARKERS):
+            return "Provide[...]"
+    return None
+
+
 def _read(value: Any, hint: Any) -> Any:
     """`value`, or the JSON in it where `hint` does not take the text itself."""
     if hint is str or hint is Any:
@@ -194,7 +222,8 @@ def _runner(
             )
         if inspect.iscoroutinefunction(target):
             return await target(**keywords)
-        value = await asyncio.to_thread(target, **keywords)
+        work = functools.partial(contextvars.copy_context().run, target, **keywords)
+        value = await asyncio.get_running_loop().run_in_executor(_THREADS, work)
         return await value if inspect.iscoroutine(value) else value
 
     return wiring.inject(run) if injected else run

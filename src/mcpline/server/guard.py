@@ -6,22 +6,25 @@ So a name in Host counts only if it is listed, or if no browser can be behind th
 
 import functools
 import ipaddress
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 
 from aiohttp import web
 
 from .exchange import http_refusal
+
+_is_host = re.compile(r"\*|(\*\.)?[^*/,\s]+").fullmatch
+_is_origin = re.compile(r"\*|[\w+.-]+://[^*/,\s]+/?").fullmatch
 
 
 class Guard:
     """The hosts and origins that an endpoint trusts, besides addresses and `localhost`."""
 
     def __init__(self, hosts: Iterable[str], origins: Iterable[str]) -> None:
-        self._hosts = {_name_in(each) for each in _listed(hosts)}
-        self._origins = {each.lower().rstrip("/") for each in _listed(origins)}
-        for origin in self._origins - {"*"}:
-            if "://" not in origin:
-                raise ValueError(f"The origin {origin!r} needs its scheme, such as https://.")
+        hosts = _listed(hosts, _is_host, "allowed_hosts must be names like 'api.example.com'")
+        origins = _listed(origins, _is_origin, "allowed_origins must be like 'https://example.com'")
+        self._hosts = set(map(_name_in, hosts))
+        self._origins = {each.lower().rstrip("/") for each in origins}
         self._trusts = functools.lru_cache(maxsize=256)(self._is_trusted)
 
     def check(self, request: web.Request, *, for_browsers: bool = False) -> None:
@@ -45,8 +48,12 @@ class Guard:
         )
 
 
-def _listed(values: Iterable[str]) -> list[str]:
-    return [each.strip() for each in ([values] if isinstance(values, str) else values)]
+def _listed(values: Iterable[str], is_valid: Callable[[str], object], rule: str) -> list[str]:
+    listed = [each.strip() for each in ([values] if isinstance(values, str) else values)]
+    for each in listed:
+        if not is_valid(each):
+            raise ValueError(f"{rule}, not {each!r}.")
+    return listed
 
 
 def _name_in(host: str) -> str:

@@ -14,8 +14,7 @@ from ..protocol.revisions import MODERN
 from . import messages, mirrors
 from .call import Call, member
 from .dispatch import OLDEST, introduction
-from .exchange import JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
-from .listeners import COMMENT
+from .exchange import COMMENT, JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
 from .sessions import Session, Sessions
 
 if TYPE_CHECKING:

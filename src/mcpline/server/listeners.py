@@ -11,9 +11,6 @@ from ..protocol.revisions import RESOURCE_UPDATED
 from .exchange import Exchange, invalid_params
 
 MAX_SUBSCRIPTIONS: Final = 1024
-_LONGEST_URI: Final = 8192
-_HEARTBEAT: Final = 15  # seconds; proxies commonly drop a stream that is quiet for 30 or 60
-COMMENT: Final = b":\n\n"
 
 
 class Listener:
@@ -21,28 +18,35 @@ class Listener:
 
     def __init__(self, caller: str, lists: Iterable[str], meta: Json | None = None) -> None:
         self.caller = caller
-        self.loop = asyncio.get_running_loop()
-        self.uris: set[str] = set()
+        self._loop = asyncio.get_running_loop()
+        self._uris: set[int] = set()  # hashes, so that long URIs cost an idle session nothing
         self._lists = frozenset(lists)
         self._params = {"_meta": meta} if meta else {}
         self._pending: dict[tuple[str, str | None], None] = {}
         self._wake: asyncio.Event | None = None
 
     def subscribe(self, uri: object) -> None:
-        if not isinstance(uri, str) or len(uri) > _LONGEST_URI:
-            raise invalid_params(f"A URI must be a string of at most {_LONGEST_URI} characters.")
-        if uri not in self.uris and len(self.uris) >= MAX_SUBSCRIPTIONS:
+        if not isinstance(uri, str):
+            raise invalid_params("A URI must be a string.")
+        if hash(uri) not in self._uris and len(self._uris) >= MAX_SUBSCRIPTIONS:
             raise invalid_params(
                 f"A client can subscribe to {MAX_SUBSCRIPTIONS} resources at most."
             )
-        self.uris.add(uri)
+        self._uris.add(hash(uri))
+
+    def unsubscribe(self, uri: str) -> None:
+        self._uris.discard(hash(uri))
 
     def offer(self, method: str, uri: str | None) -> None:
-        """Queue a notification, if it is one that the client asked for."""
-        if uri in self.uris if method == RESOURCE_UPDATED else method in self._lists:
-            self._pending[method, uri] = None
-            if self._wake:
-                self._wake.set()
+        """Queue a notification, if it is one that the client asked for. Any thread may."""
+        if hash(uri) in self._uris if method == RESOURCE_UPDATED else method in self._lists:
+            with contextlib.suppress(RuntimeError):  # a session can outlive its loop
+                self._loop.call_soon_threadsafe(self._queue, method, uri)
+
+    def _queue(self, method: str, uri: str | None) -> None:
+        self._pending[method, uri] = None
+        if self._wake:
+            self._wake.set()
 
     async def stream(self, exchange: Exchange, opening: bytes) -> None:
         """Send changes until `stop`, or until another stream takes this one's place."""
@@ -58,11 +62,7 @@ class Listener:
                 await exchange.send(jsonrpc.request(None, method, params))
                 continue
             wake.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_HEARTBEAT):
-                    await wake.wait()
-            if not wake.is_set():
-                await exchange.write(COMMENT)
+            await wake.wait()
 
     def stop(self) -> None:
         if self._wake:

@@ -1,9 +1,9 @@
 """A declared prompt: its listing, and the way from arguments to its messages."""
 
-from typing import Any
+from typing import Any, get_args
 
-from ..protocol import jsonrpc
-from ..protocol.dumping import dump, dumper
+from ..protocol import fields, jsonrpc
+from ..protocol.dumping import dump
 from ..protocol.jsonrpc import Json
 from ..protocol.misfit import Misfit
 from ..protocol.models import GetPromptResult, Prompt, PromptArgument, PromptMessage, TextContent
@@ -11,7 +11,7 @@ from ..protocol.schemas import description_in
 from .call import Call
 from .exchange import invalid_params
 from .functions import Function
-from .returns import readable
+from .returns import Returns, readable
 from .tools import BLOCKS
 
 
@@ -20,6 +20,7 @@ class PromptEntry:
 
     def __init__(self, function: Function, declared: Prompt) -> None:
         self.function = function
+        self._returns = Returns.besides(function.returns, _is_sent_whole)
         declared.description = declared.description or function.description
         declared.arguments = [
             PromptArgument(part.wire, description_in(part.marks), part.required)
@@ -42,7 +43,12 @@ class PromptEntry:
     def _messages(self, value: Any) -> list[PromptMessage]:
         items = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(each, (str, PromptMessage, *BLOCKS)) for each in items):
-            data = dumper(self.function.returns)(value)
+            data = self._returns.data(value)
             items = [readable(data, jsonrpc.to_text(data))]
         blocks = [TextContent(each) if isinstance(each, str) else each for each in items]
         return [b if isinstance(b, PromptMessage) else PromptMessage("user", b) for b in blocks]
+
+
+def _is_sent_whole(hint: Any) -> bool:
+    parts = [hint, *(each for item in get_args(hint) for each in fields.members(item))]
+    return any(each in (GetPromptResult, PromptMessage, *BLOCKS) for each in parts)

@@ -138,6 +138,8 @@ class Ask:
         return self._question
 
     def value(self, part: fields.Field, answer: Any) -> Any:
+        if isinstance(answer, ElicitResult) and answer.action != "accept":
+            answer = None
         if answer is None and types.NoneType not in fields.members(part.hint):
             raise ToolError(f"Nothing was done: the question {part.wire!r} was declined.")
         return answer

@@ -19,6 +19,7 @@ from .templates import Template
 
 _leaves_its_folder: Final = re.compile(r"\0|^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)").search
 _MIME_TYPES: Final = {str: "text/plain", bytes: "application/octet-stream"}
+_SENT_WHOLE: Final = (bytes, ResourceContents, list[ResourceContents], ReadResourceResult)
 
 
 class ResourceNotFound(RpcError):
@@ -50,7 +51,7 @@ class ResourceEntry:
             if part.required and name not in names:
                 raise TypeError(f"The parameter {name!r} of {function.name} is not in {uri!r}.")
         self._mime_type = declared.mime_type
-        self._returns = Returns(function.returns)
+        self._returns = Returns.besides(function.returns, _SENT_WHOLE.__contains__)
         declared.description = declared.description or function.description
         declared.mime_type = declared.mime_type or _MIME_TYPES.get(function.returns)
         if not declared.mime_type and _is_json(function.returns):
@@ -93,5 +94,4 @@ class ResourceEntry:
 
 
 def _is_json(hint: Any) -> bool:
-    others = (Any, str, bytes, ResourceContents, list[ResourceContents], ReadResourceResult)
-    return not any(each in others for each in fields.members(hint))
+    return not any(each in (Any, str, *_SENT_WHOLE) for each in fields.members(hint))

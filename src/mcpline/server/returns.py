@@ -1,9 +1,10 @@
 """Holds what a function returns to its annotation: no less, and no more."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self, Union
 
+from ..protocol import fields
 from ..protocol.dumping import dumper
 from ..protocol.jsonrpc import Json
 from ..protocol.loading import loader
@@ -20,7 +21,13 @@ class Returns:
         self.schema = schema_of(hint, output=True)
         self._dump = dumper(hint)
         # A pydantic model may dump what it cannot load, and has checked its own values.
-        self._load = loader(hint if self.schema == schema_of(hint) else Any)
+        self._load = loader(hint) if self.schema == schema_of(hint) else None
+
+    @classmethod
+    def besides(cls, hint: Any, is_sent_whole: Callable[[Any], bool]) -> Self:
+        """The part of a union that is data, and not one of the protocol's own types."""
+        rest = tuple(each for each in fields.members(hint) if not is_sent_whole(each))
+        return cls(Union[rest] if rest and Any not in rest else Any)  # noqa: UP007
 
     def data(self, value: Any) -> Any:
         """`value` as JSON data. Raises TypeError if it does not fit.
@@ -28,8 +35,11 @@ class Returns:
         A `User` that is returned as a `PublicUser` loses the fields that only it has.
         """
         data = self._dump(value)
+        if not self.schema:
+            return data
         try:
-            if not self.schema or self._load(data) == value:
+            # The data are compared, since a class's own `==` may look at its id alone.
+            if self._load and self._dump(self._load(data)) == data:
                 return data
         except Misfit as misfit:
             raise TypeError(f"The result does not fit the return annotation: {misfit}") from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from typing import Final
 
 from aiohttp import web
@@ -11,10 +12,13 @@ from ..protocol.revisions import MODERN
 from .call import Call
 from .dispatch import guarded
 from .endpoint import Endpoint
-from .exchange import JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
+from .exchange import COMMENT, JSON_HEADERS, Exchange, Refusal, Reply, http_refusal
 from .guard import Guard
 
 _WATCH_INTERVAL: Final = 0.05  # seconds between looks for clients that have left
+_HEARTBEAT: Final = 15  # seconds; proxies commonly drop a stream that is quiet for 30 or 60
+# OPTIONS is left to the application, which answers preflights.
+_METHODS: Final = ("POST", "GET", "DELETE", "HEAD", "PUT", "PATCH")
 _PLAIN_HEADERS: Final = {
     **JSON_HEADERS,
     "Cache-Control": "no-store",
@@ -24,6 +28,7 @@ _PLAIN_HEADERS: Final = {
 
 class _WebExchange(Exchange):
     stream: web.StreamResponse | None = None
+    heartbeat: asyncio.Task[None] | None = None
 
     def __init__(self, request: web.Request, endpoint: Endpoint) -> None:
         self._request, self._endpoint = request, endpoint
@@ -34,17 +39,17 @@ class _WebExchange(Exchange):
         return self._request
 
     async def read(self, limit: int) -> bytes:
-        # `request.read()` would apply the application's limit, which is for its other routes.
         request = self._request
         content = request.content
-        if content.at_eof():
-            return await request.read()  # there is no body, or middleware has read it
-        if content.is_eof() and "Content-Encoding" not in self.headers:
-            return content.read_nowait()
-        if (request.content_length or 0) > limit:
+        length = request.content_length
+        if (length or 0) > limit:
             raise self._endpoint.too_large()
+        fits = length is not None and length < (request.client_max_size or math.inf)
         chunks, size = [], 0
         try:
+            # `request.read()` keeps the body for middleware, but applies the application's limit.
+            if content.at_eof() or (fits and "Content-Encoding" not in self.headers):
+                return await request.read()
             while size <= limit and (chunk := await content.readany()):
                 chunks.append(chunk)
                 size += len(chunk)
@@ -56,10 +61,16 @@ class _WebExchange(Exchange):
         if self.stream is None:
             self.streaming, self._turn = True, asyncio.Lock()
             self.stream = web.StreamResponse(headers=self.stream_headers)
+            self.heartbeat = asyncio.create_task(self._beat())
         with contextlib.suppress(ConnectionError):
             async with self._turn:
                 await self.stream.prepare(self._request)
                 await self.stream.write(chunk)
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT)
+            await self.write(COMMENT)
 
 
 class _PlainExchange(_WebExchange):
@@ -76,9 +87,10 @@ class Routes:
         self._watch: asyncio.TimerHandle | None = None
 
     def add_to(self, app: web.Application, path: str, *, plain_get: bool) -> None:
-        app.router.add_route("*", path, self._serve)
+        for method in _METHODS:
+            app.router.add_route(method, path, self._serve)
         if plain_get:
-            tool_path = path.rstrip("/") + "/tools/{tool}"
+            tool_path = path.rstrip("/") + "/tools/{tool:.+}"
             app.router.add_get(tool_path, self._serve_plain, allow_head=False)
         app.on_startup.append(self._open)
         app.on_shutdown.append(self._close)
@@ -101,6 +113,8 @@ class Routes:
             status, headers, body = refusal.reply()
         finally:
             del self._serving[exchange]
+            if exchange.heartbeat:
+                exchange.heartbeat.cancel()
         if exchange.stream is not None:
             return exchange.stream
         return web.Response(status=status, headers=headers, body=body)

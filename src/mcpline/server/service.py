@@ -1,6 +1,5 @@
 """A server's settings and declarations, as its endpoints read them."""
 
-import contextlib
 import weakref
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
@@ -65,5 +64,4 @@ class Service:
         for endpoint in list(self.endpoints):
             for listener in endpoint.listeners():
                 if caller is None or caller == listener.caller:
-                    with contextlib.suppress(RuntimeError):  # a session can outlive its loop
-                        listener.loop.call_soon_threadsafe(listener.offer, method, uri)
+                    listener.offer(method, uri)

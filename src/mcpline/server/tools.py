@@ -35,10 +35,11 @@ class Output:
 
     def __init__(self, hint: Any, wrap: bool | None = None) -> None:
         self.schema: Json | None = None
-        self._returns, self._wrap = Returns(Any), wrap
+        self._wrap = wrap
         self._is_none = fields.members(hint) == [types.NoneType]
         self._lists_blocks = _lists_blocks(hint)
         if self._is_none or (not wrap and not _is_structured(hint)):
+            self._returns = Returns.besides(hint, _is_sent_whole)
             return
         self._returns = Returns(hint)
         is_object = all(schema_of(each).get("type") == "object" for each in fields.members(hint))
@@ -74,10 +75,13 @@ def _lists_blocks(hint: Any) -> bool:
     )
 
 
+def _is_sent_whole(hint: Any) -> bool:
+    return hint in (CallToolResult, *BLOCKS) or _lists_blocks(hint)
+
+
 def _is_structured(hint: Any) -> bool:
     options = fields.members(hint)
-    unstructured = (Any, CallToolResult, *BLOCKS)
-    return not (options == [str] or _lists_blocks(hint) or any(o in unstructured for o in options))
+    return not (options == [str] or Any in options or any(map(_is_sent_whole, options)))
 
 
 def _holds_blocks(items: list[Any]) -> bool:
