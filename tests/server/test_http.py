@@ -337,3 +337,16 @@ async def test_no_malformed_parameter_is_an_internal_error(generation, caplog):
                 assert answer.status < 500, each
                 assert answer.messages[-1].get("error", {}).get("code") != -32603, each
     assert not caplog.records
+
+
+async def test_a_number_that_overflows_is_not_read_as_infinity(wire):
+    body = b'{"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"amount": -1e999}}'
+    assert (await wire.send(body)).refusal == (400, -32700)
+
+
+async def test_callers_that_identify_cannot_name_stay_apart():
+    server = Server("test", sessions=True, identify=lambda request: request.headers.get("X-User"))
+    async with mounted(server) as wire:
+        session = await wire.session({"Authorization": "Bearer ada"})
+        answer = await wire.send(legacy("ping"), session | {"Authorization": "Bearer bob"})
+    assert answer.status == 404

@@ -1,3 +1,4 @@
+import functools
 import itertools
 from typing import Annotated
 
@@ -148,3 +149,26 @@ async def test_an_inherited_method_never_runs_on_the_wrong_object(server, wire, 
     server.bind(Orders())
     assert (await wire.call("clear_drafts")).result.get("isError")
     assert "Drafts and Orders" in caplog.text
+
+
+async def test_a_decorated_function_never_runs_with_a_bare_marker(server, wire, caplog):
+    async def is_admin(admin: bool = Provide["admin"]) -> bool:
+        return bool(admin)
+
+    @server.tool()
+    @functools.wraps(is_admin)
+    async def traced(**keywords):
+        return await is_admin(**keywords)
+
+    assert (await wire.call("is_admin")).result["isError"]
+    assert "Nothing provides admin" in caplog.text
+
+
+async def test_a_function_that_injects_can_be_declared_after_wiring(server, wire, app):
+    @inject
+    async def greet(greeting: str = Provide[App.greeting]) -> str:
+        return greeting
+
+    app.wire(modules=[__name__])
+    server.tool()(greet)
+    assert (await wire.call("greet")).text == "Hello"

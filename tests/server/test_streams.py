@@ -165,3 +165,20 @@ async def test_sessions_hold_neither_their_uris_nor_others_changes():
         finally:
             tracemalloc.stop()
     assert held < 500_000
+
+
+async def test_shutdown_does_not_wait_for_a_subscriber_that_stopped_reading():
+    server, app, uri = Server("test"), web.Application(), "a://" + "x" * 2**19
+    server.mount(app)
+    runner = web.AppRunner(app, shutdown_timeout=3600)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    async with aiohttp.ClientSession() as http, asyncio.timeout(10):
+        wire = Wire(http, f"http://127.0.0.1:{runner.addresses[0][1]}/mcp")
+        asked = {"notifications": {"resourceSubscriptions": [uri]}}
+        async with wire.open(*modern("subscriptions/listen", asked)) as response:
+            for _ in range(200):
+                server.resource_updated(uri)
+                await asyncio.sleep(0)
+            await runner.cleanup()
+            assert response.status == 200

@@ -422,3 +422,13 @@ async def test_another_servers_error_is_not_passed_on():
             result = await mcp.call_tool("relay", {"name": name})
             assert result.is_error
             assert "private" not in result.text
+
+
+@pytest.mark.parametrize("error", [StopIteration, SystemExit])
+async def test_a_sync_tool_can_neither_hang_its_call_nor_end_the_process(server, wire, error):
+    @server.tool()
+    def first():
+        raise error
+
+    async with asyncio.timeout(5):
+        assert (await wire.call("first")).result["isError"]

@@ -69,7 +69,8 @@ class Endpoint:
     async def identify(self, exchange: Exchange) -> None:
         if self.service.identify:
             identity = self.service.identify(exchange.request)
-            exchange.identity = str(await identity if inspect.isawaitable(identity) else identity)
+            identity = await identity if inspect.isawaitable(identity) else identity
+            exchange.identity = None if identity is None else str(identity)
 
     def too_large(self) -> Refusal:
         return http_refusal(
@@ -81,6 +82,7 @@ class Endpoint:
         if self.closing:
             raise http_refusal(503, "The server is closing.").with_header("Retry-After", "1")
         self._listeners.add(listener)
+        exchange.listening = exchange.cancel_on_disconnect = True
         try:
             await listener.stream(exchange, opening)
         finally:

@@ -60,6 +60,8 @@ class Exchange(abc.ABC):
     echoed: Mapping[str, str] = {}
     #: Whether the response has begun, as an event stream.
     streaming = False
+    #: Whether that stream only announces changes, and has no work to finish.
+    listening = False
     #: Whether the client's leaving cancels the task that serves the request.
     cancel_on_disconnect = False
 

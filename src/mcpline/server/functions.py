@@ -205,6 +205,19 @@ def _read(value: Any, hint: Any) -> Any:
     return value
 
 
+def _injects(function: Callable[..., Any]) -> bool:
+    """Whether it is a wrapper from `inject`, which fills in its own parameters."""
+    return getattr(function, "__globals__", None) is vars(wiring)
+
+
+def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+    try:
+        return function(**keywords)
+    except (StopIteration, SystemExit) as error:
+        # A future cannot carry the first, and the second would stop the application.
+        raise RuntimeError(f"The function raised {type(error).__name__}.") from error
+
+
 def _runner(
     function: Callable[..., Any], owners: Owners | None, injected: list[str]
 ) -> Callable[..., Awaitable[Any]]:
@@ -214,15 +227,15 @@ def _runner(
     @functools.wraps(function)
     async def run(**keywords: Any) -> Any:
         target = await owners.method(function) if owners else function
-        # A function that `inject` has wrapped fills in its own parameters.
-        if not hasattr(target, "__wrapped__") and (missing := set(injected) - keywords.keys()):
+        missing = set(injected) - keywords.keys()
+        if missing and not _injects(inspect.unwrap(target, stop=_injects)):
             raise TypeError(
                 f"Nothing provides {', '.join(sorted(missing))} to {function.__qualname__}. Once "
                 f"it is declared, call container.wire(modules=[{function.__module__!r}])."
             )
         if inspect.iscoroutinefunction(target):
             return await target(**keywords)
-        work = functools.partial(contextvars.copy_context().run, target, **keywords)
+        work = functools.partial(contextvars.copy_context().run, _in_thread, target, keywords)
         value = await asyncio.get_running_loop().run_in_executor(_THREADS, work)
         return await value if inspect.iscoroutine(value) else value
 

@@ -52,7 +52,6 @@ class Listener:
         """Send changes until `stop`, or until another stream takes this one's place."""
         self.stop()
         wake = self._wake = asyncio.Event()
-        exchange.cancel_on_disconnect = True
         await exchange.write(opening)
         while self._wake is wake:
             if self._pending:

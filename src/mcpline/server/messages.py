@@ -2,8 +2,9 @@
 
 import functools
 import json
+import math
 from collections.abc import Mapping
-from typing import Any, Final, NoReturn
+from typing import Any, Final
 
 from ..protocol import headers, jsonrpc, sse
 from .exchange import Refusal, http_refusal
@@ -12,12 +13,14 @@ MAX_BATCH: Final = 100
 _USUAL_ACCEPT: Final = f"application/json, {sse.CONTENT_TYPE}"
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
+def _finite(text: str) -> float:
+    if math.isfinite(number := float(text)):
+        return number
+    raise ValueError(f"{text[:40]} is not a finite number")
 
 
 # The client forgives a server's NaN. Here it would slip past every `amount > limit` in a tool.
-_parse = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
+_parse = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode
 
 
 def check_media_types(given: Mapping[str, str]) -> None:

@@ -127,7 +127,11 @@ class Routes:
         # aiohttp reports a disconnect only if the whole application opts in to cancellation.
         # One timer for all requests costs a quick call nothing.
         for exchange, task in self._serving.items():
-            if task and exchange.cancel_on_disconnect and exchange.request.transport is None:
+            transport = exchange.request.transport
+            if self._endpoint.closing and exchange.listening and transport:
+                if transport.get_write_buffer_size():
+                    transport.abort()  # it has stopped reading, and would hold up the shutdown
+            elif task and exchange.cancel_on_disconnect and transport is None:
                 exchange.cancel_on_disconnect = False
                 if not task.cancelling():
                     task.cancel()

@@ -20,7 +20,7 @@ from .tools import ToolEntry
 if TYPE_CHECKING:
     from .endpoint import Endpoint
 
-Identify: TypeAlias = Callable[[web.Request], str | Awaitable[str]]
+Identify: TypeAlias = Callable[[web.Request], Awaitable[str | None] | str | None]
 
 _POSITIVE: Final = attrs.validators.gt(0)
 
