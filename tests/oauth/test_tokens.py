@@ -249,3 +249,24 @@ async def test_a_rotated_token_is_saved_once_the_store_is_back(server, authority
             await call(server, auth)
     assert await call(server, auth) == await call(server, person(store=store))
     assert authority.grant_types == REFRESHED
+
+
+async def test_an_unknown_error_does_not_cost_the_refresh_token(server, authority):
+    store = MemoryStore()
+    await call(server, person(store=store))
+    authority.access_tokens.clear()
+    authority.routes["/token"] = answering({"error": "ratelimited"})
+    with pytest.raises(mcpline.AuthError, match="ratelimited"):
+        await call(server, person(store=store))
+    authority.routes.clear()
+    await call(server, person(store=store))
+    assert authority.grant_types == REFRESHED
+
+
+async def test_whoever_signs_in_next_gets_a_session_of_their_own(server):
+    auth = person()
+    async with mcpline.connect(server.url, auth=auth) as mcp:
+        for _ in range(2):
+            await token_of(mcp)
+            await auth.sign_out(server.url)
+    assert [each["method"] for each in server.messages].count("initialize") == 2

@@ -32,7 +32,7 @@ Returned: TypeAlias = str | Mapping[str, str]
 
 _ANY_PORT: Final = "http://127.0.0.1:0/callback"
 _UNKNOWN_CLIENT: Final = ("invalid_client", "unauthorized_client")
-# These say nothing against the refresh token, which is therefore kept.
+# These say nothing against the refresh token, so a new sign-in would not help.
 _NOT_THE_TOKEN: Final = (
     "invalid_client",
     "invalid_dpop_proof",
@@ -91,8 +91,8 @@ class AuthorizationCode(Grant):
                 raise
         return attrs.evolve(tokens, registration=registration)
 
-    async def refresh(self, exchange: Exchange, held: Tokens) -> Tokens | None:
-        """The tokens that the refresh token buys, or None if the person has to sign in again."""
+    async def refresh(self, exchange: Exchange, held: Tokens) -> tuple[bool, Tokens]:
+        """Whether the refresh token bought new tokens, and the tokens to keep."""
         registration = held.registration
         client = registration.client if registration else self._client_named(held.client_id)
         form = {"grant_type": "refresh_token", "refresh_token": held.refresh_token or ""}
@@ -103,9 +103,11 @@ class AuthorizationCode(Grant):
                 await exchange.ledger.save_registration(exchange.issuer.name, None)
             elif refused.error in _NOT_THE_TOKEN:
                 raise
-            return None
+            elif refused.error != "invalid_grant":
+                return False, held  # it may pass, and nobody may be there to sign in
+            return False, attrs.evolve(held, refresh_token=None)
         refresh_token = tokens.refresh_token or held.refresh_token
-        return attrs.evolve(
+        return True, attrs.evolve(
             tokens, scopes=held.scopes, refresh_token=refresh_token, registration=registration
         )
 

@@ -91,16 +91,16 @@ class Grant(abc.ABC):
         async with ledger.locked():
             await ledger.save_tokens(None)
             for keeper in self._keepers.values():
-                if keeper.credential.identity == ledger:
-                    keeper.hold(None)
+                if keeper.ledger == ledger:
+                    keeper.sign_out()
 
     @abc.abstractmethod
     async def obtain(self, exchange: Exchange) -> Tokens:
         """Carry out the grant."""
 
-    async def refresh(self, exchange: Exchange, held: Tokens) -> Tokens | None:
-        """The tokens that `held.refresh_token` buys, or None if it is of no more use."""
-        return None
+    async def refresh(self, exchange: Exchange, held: Tokens) -> tuple[bool, Tokens]:
+        """Whether `held.refresh_token` bought new tokens, and the tokens to keep."""
+        return False, held
 
     def address_policy(self, server: URL) -> AddressPolicy:
         return AddressPolicy((server, *map(URL, self._named_urls())), self.allow_private_addresses)

@@ -70,7 +70,7 @@ class Keeper:
         self.good_until = -math.inf
         self._grant = grant
         self._server = server
-        self._ledger = ledger
+        self.ledger = ledger
         self._clock = clock
         self._tokens: Tokens | None = None
         self._granted: Tokens | None = None  # the last that this process asked for afresh
@@ -135,7 +135,7 @@ class Keeper:
         async def sign_in() -> None:
             logger.info("Signing in at %s for %s", exchange.issuer.name, canonical(self._server))
             self._granted = tokens = await self._grant.obtain(exchange)
-            async with self._ledger.locked():
+            async with self.ledger.locked():
                 await self._keep(tokens)
 
         with context.paused():
@@ -165,7 +165,7 @@ class Keeper:
         if demand or self._found is None:
             self._found = await self._discover(http, hint)
         found, demand = self._found, demand or Demand()
-        async with self._ledger.locked():
+        async with self.ledger.locked():
             await self._reload()
             held = self._tokens
             is_new = self.credential.headers != stale.headers
@@ -176,9 +176,9 @@ class Keeper:
             lacking = held and context.interactive and exchange.scopes != held.scopes
             if held and held.refresh_token and not demand.step_up and not lacking:
                 logger.info("Refreshing the access token for %s", canonical(self._server))
-                tokens = await self._grant.refresh(exchange, held)
-                await self._keep(tokens or attrs.evolve(held, refresh_token=None))
-                if tokens:
+                refreshed, tokens = await self._grant.refresh(exchange, held)
+                await self._keep(tokens)
+                if refreshed:
                     return None
             if self._grant.needs_person:
                 return exchange
@@ -216,7 +216,7 @@ class Keeper:
         nonce = self._issuer_nonces.setdefault(issuer.name, Nonce())
         return Exchange(
             http=http,
-            ledger=self._ledger,
+            ledger=self.ledger,
             issuer=issuer,
             resource=resource.identifier if grant.resource is True else grant.resource or None,
             resource_metadata=hint,
@@ -227,27 +227,32 @@ class Keeper:
 
     async def _reload(self) -> None:
         # After a failed save the store is behind, and its refresh token is already spent.
-        tokens = self._tokens if self._unsaved else await self._ledger.tokens()
+        tokens = self._tokens if self._unsaved else await self.ledger.tokens()
         moved = tokens and self._found and not same_issuer(tokens.issuer, self._found[1].name)
         if tokens and (moved or not self._grant.accepts(tokens)):
             tokens = None
         if tokens != self._tokens or not self._loaded:
-            self.hold(tokens)
+            self._hold(tokens)
 
     async def _keep(self, tokens: Tokens) -> None:
-        self.hold(tokens)
+        self._hold(tokens)
         try:
-            await self._ledger.save_tokens(tokens)
+            await self.ledger.save_tokens(tokens)
         except BaseException:
             self._unsaved, self.good_until = True, -math.inf  # the next call saves them
             raise
 
     async def _save_again(self) -> None:
-        async with self._ledger.locked():
+        async with self.ledger.locked():
             if self._unsaved and self._tokens:
                 await self._keep(self._tokens)
 
-    def hold(self, tokens: Tokens | None) -> None:
+    def sign_out(self) -> None:
+        """Drop the tokens. Whoever signs in next inherits no session and no cookies."""
+        self._hold(None)
+        self.credential = Credential(object(), {})
+
+    def _hold(self, tokens: Tokens | None) -> None:
         """Present `tokens` from now on."""
         headers = {"Authorization": f"{tokens.token_type} {tokens.access_token}"} if tokens else {}
         if headers != self.credential.headers:
@@ -256,6 +261,6 @@ class Keeper:
                 signer = Prover(tokens.dpop_key, self._nonce, self._clock, tokens.access_token)
             secrets = (tokens.refresh_token,) if tokens and tokens.refresh_token else ()
             self._replaced.add(self.credential)
-            self.credential = Credential(self._ledger, headers, signer, secrets)
+            self.credential = Credential(self.credential.identity, headers, signer, secrets)
         self._tokens, self._loaded, self._unsaved = tokens, True, False
         self.good_until = math.inf if not tokens or tokens.refresh_at is None else tokens.refresh_at
