@@ -3,15 +3,20 @@
 import functools
 import inspect
 import re
+import types
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from .protocol import fields
+from .protocol.annotations import UnknownName, hashable, parameters, resolve_hints, substitute
 from .protocol.dumping import fields_dumper
 from .protocol.jsonrpc import Json
 from .protocol.markers import UNSET
+from .protocol.models import CallToolResult, GetPromptResult, ReadResourceResult
 
 Kind = Literal["tool", "resource", "prompt"]
+
+_RAW = {"tool": CallToolResult, "resource": ReadResourceResult, "prompt": GetPromptResult}
 
 
 class Declaration:
@@ -32,13 +37,15 @@ class Declaration:
         self.timeout: float | None = options.get("timeout")
         #: Names that the annotations may use besides those of the function's module.
         self.scope: Mapping[str, Any] = {}
+        #: The type variables of the class that declares it.
+        self.variables: tuple[Any, ...] = ()
         self._check_shape()
         if kind == "resource":
             self._check_template()
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
-        return fields.resolve_hints(self.function, self.scope)
+        return resolve_hints(self.function, self.scope)
 
     @functools.cached_property
     def parameters(self) -> tuple[fields.Field, ...]:
@@ -48,7 +55,19 @@ class Declaration:
     @functools.cached_property
     def returns(self) -> Any:
         """The declared result type, or `UNSET` for the raw result if there is none."""
-        return self._hints.get("return", UNSET)
+        if "return" not in self._hints:
+            return UNSET
+        hint = hashable(self._hints["return"])
+        if substitute(hint, dict.fromkeys(self.variables, Any)) is not hint:
+            raise TypeError(
+                f"{self.function.__qualname__} returns a type variable of its class, which is not "
+                "known when it runs. Declare the method in each subclass, with the type itself."
+            )
+        # Callers tell these two by identity, however they were spelled.
+        present = [each for each in fields.members(hint) if each is not types.NoneType]
+        if present == [_RAW[self.kind]]:
+            return present[0]
+        return hint if present else types.NoneType
 
     @functools.cached_property
     def options(self) -> dict[str, Any]:
@@ -59,7 +78,7 @@ class Declaration:
             given |= {
                 "idempotent": self.idempotent or None,
                 "unwrap": self.unwrap,
-"raise_on_error": self.raise_on_error or None,
+                "raise_on_error": self.raise_on_error or None,
                 "mirror": mirror or None,
             }
         return {"returns": self.returns} | {k: v for k, v in given.items() if v is not None}
@@ -68,12 +87,11 @@ class Declaration:
     def arguments(self) -> Callable[..., Json]:
         """A function of the method's own parameters that gives the arguments on the wire."""
         # Python binds arguments many times faster than `inspect` does, and words the errors best.
-        signature = inspect.signature(self.function)
-        own = list(signature.parameters.values())[1:]
+        own = parameters(self.function)[1:]
         bare = [each.replace(annotation=each.empty, default=each.empty) for each in own]
         bind = fields_dumper(self.parameters, str(inspect.Signature(bare)), [p.name for p in own])
-        original = inspect.unwrap(self.function)
-        bind.__defaults__, bind.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+        bind.__defaults__ = self.function.__defaults__
+        bind.__kwdefaults__ = self.function.__kwdefaults__
         bind.__qualname__ = self.function.__qualname__
         return bind  # type: ignore[no-any-return]
 
@@ -99,9 +117,16 @@ class Declaration:
 
     def _check_shape(self) -> None:
         where = getattr(self.function, "__qualname__", repr(self.function))
+        if hasattr(self.function, "__wrapped__") and not isinstance(
+            self.function, staticmethod | classmethod
+        ):
+            raise TypeError(
+                f"A decorator below @{self.kind} on {where} would never run, like the method's "
+                f"body. Put it above @{self.kind}."
+            )
         if not inspect.iscoroutinefunction(self.function):
             raise TypeError(f"{where} must be an `async def` method to be a @{self.kind}.")
-        code = inspect.unwrap(self.function).__code__
+        code = self.function.__code__
         if not code.co_argcount:
             raise TypeError(f"{where} must take `self`.")
         if code.co_flags & inspect.CO_VARARGS:
@@ -125,13 +150,13 @@ def _wire_names(function: Callable[..., Any]) -> set[str]:
     scope: dict[str, Any] = {}
     while True:
         try:
-            hints = fields.resolve_hints(function, scope)
+            hints = resolve_hints(function, scope)
             break
-        except fields.UnknownName as unknown:
+        except UnknownName as unknown:
             if unknown.name in scope or not unknown.name:
                 raise
             scope[unknown.name] = _Later
-    code = inspect.unwrap(function).__code__
+    code = function.__code__
     names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     return {fields.make_field(name, hints.get(name, Any)).wire for name in names}
 

@@ -9,7 +9,7 @@ from . import checks
 from .client import Client
 from .container import connect
 from .declarations import Declaration, Kind, declaration_of
-from .protocol.fields import remember_scope
+from .protocol.annotations import remember_scope
 from .settings import ConnectSettings, ViewSettings
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class TypedClient:
         if "<locals>" in cls.__qualname__:
             scope = {**_defining_scope(cls), **scope}
             remember_scope(scope)
+        variables = getattr(cls, "__parameters__", ())
+        scope |= {each.__name__: each for each in getattr(cls, "__type_params__", ())}
         for name, member in vars(cls).items():
             if isinstance(member, staticmethod | classmethod) and declaration_of(member.__func__):
                 raise TypeError(f"{cls.__name__}.{name} must be a plain method, with `self`.")
@@ -49,7 +51,7 @@ class TypedClient:
                     f"{cls.__name__}.{name} would hide TypedClient.{name}. Give the method another "
                     f"name, and keep the server's: @{declaration.kind}({declaration.name!r})."
                 )
-            declaration.scope = scope
+            declaration.scope, declaration.variables = scope, variables
 
     @classmethod
     def connect(cls, url: str, **settings: Unpack[ConnectSettings]) -> Self:
@@ -109,7 +111,14 @@ def tool(
     inside `{"result": ...}`. `raise_on_error` makes a failure raise even where the method returns
     the raw result. `timeout` replaces the client's, and gives way to a view's.
     """
-    return _declare("tool", name, idempotent=idempotent, unwrap=unwrap, raise_on_error=raise_on_error, timeout=timeout)
+    return _declare(
+        "tool",
+        name,
+        idempotent=idempotent,
+        unwrap=unwrap,
+        raise_on_error=raise_on_error,
+        timeout=timeout,
+    )
 
 
 def resource(uri: str, *, timeout: float | None = None) -> Callable[[F], F]:

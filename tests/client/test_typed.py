@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import inspect
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 import attrs
 import pytest
 
 import mcpline
 from mcpline import UNSET, Header, Name, TypedClient, Unset, prompt, resource, tool
-from mcpline.testing import FakeClock, ScriptedTransport, tool_result
+from mcpline.testing import Fake, FakeClock, ScriptedTransport, tool_result
 from tests.support.raw import text
 
 URL = "http://127.0.0.1:9/mcp"
@@ -254,3 +255,73 @@ async def test_a_misfit_names_its_path_and_keeps_the_result(result, returns, pat
         await weather.mcp.call_tool("t", returns=returns)
     assert (caught.value.path, caught.value.maybe_executed) == (path, True)
     assert caught.value.result.structured_content == result.get("structuredContent")
+
+
+def doubled(method):
+    @functools.wraps(method)
+    async def wrapper(*args, **kwargs):
+        return 2 * await method(*args, **kwargs)
+
+    return wrapper
+
+
+async def test_a_decorator_runs_above_the_declaration_and_is_refused_below_it():
+    class Above(TypedClient):
+        @doubled
+        @tool
+        async def count(self) -> int: ...
+
+    assert await connect(tool_result(2), Above)[0].count() == 4
+    with pytest.raises(TypeError, match="Put it above @tool"):
+
+        class Below(TypedClient):
+            @tool
+            @doubled
+            async def count(self) -> int: ...
+
+
+async def test_the_raw_result_and_none_in_other_spellings():
+    class Spelled(TypedClient):
+        @tool
+        async def raw(self) -> mcpline.CallToolResult | None: ...
+
+        @tool
+        async def nothing(self) -> Annotated[None, "done"]: ...
+
+    sdk, _ = connect(tool_result({"a": 1}), Spelled)
+    assert ((await sdk.raw()).structured_content, await sdk.nothing()) == ({"a": 1}, None)
+
+
+T = TypeVar("T")
+
+
+async def test_a_result_is_never_left_unchecked_for_a_type_variable_of_the_sdk():
+    class Store(TypedClient, Generic[T]):
+        @tool
+        async def items(self) -> list[T]: ...
+
+    class Forecasts(Store[Forecast]):
+        pass
+
+    sdk, sent = connect(tool_result([{"high": 1}]), Forecasts)
+    with pytest.raises(TypeError, match="type variable of its class"):
+        await sdk.items()
+    assert sent == []
+
+
+class Period(TypedDict):
+    from_: Annotated[datetime.date, Name("from")]
+
+
+async def test_unpacked_keywords_keep_their_wire_names():
+    class Search(TypedClient):
+        @tool
+        async def find(self, **period: Unpack[Period]) -> int: ...
+
+    day = datetime.date(2027, 1, 2)
+    sdk, sent = connect(tool_result(1), Search)
+    await sdk.find(from_=day)
+    assert sent[0].params["arguments"] == {"from": "2027-01-02"}
+    async with Fake(Search, find=1).connect() as faked:
+        assert await faked.find(from_=day) == 1
+        assert await faked.verify()

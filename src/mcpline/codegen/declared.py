@@ -45,7 +45,9 @@ class Declared:
     def _fill(self, record: Record, parts: Sequence[fields.Field], *, has_defaults: bool) -> None:
         for part in parts:
             shape = self._shape(part.hint)
-            if part.extras:
+            if part.extras and fields.is_record(part.hint):  # `**keywords: Unpack[...]`
+                self._fill(record, fields.fields_of(part.hint), has_defaults=False)
+            elif part.extras:
                 record.rest = shape.value if isinstance(shape, Mapping) else ANY
             else:
                 default = part.default if has_defaults and not part.required else UNSET

@@ -15,7 +15,8 @@ from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 import cattrs
 import typing_extensions
 
-from . import fields
+from . import fields, jsonrpc
+from .annotations import cached_by_type
 from .markers import UNSET
 from .models import Model
 from .records import PLAIN
@@ -48,7 +49,7 @@ def dump(value: Any) -> Any:
     return _hook(cls)(value)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def dumper(hint: Any) -> Dumper:
     """`dump` for values declared as `hint`, which alone knows the renames of a TypedDict."""
     if not _renames(hint, set()):
@@ -146,23 +147,37 @@ def _model(cls: type[Model]) -> Dumper:
 
 
 def _dump_pydantic(model: Any) -> Any:
-    return model.model_dump(mode="json", by_alias=True, exclude=_left_out(model) or None)
+    secrets: list[Any] = []
+    data = model.model_dump(mode="json", by_alias=True, exclude=_left_out(model, secrets) or None)
+    if any(each.get_secret_value() and f'"{each}"' in jsonrpc.to_text(data) for each in secrets):
+        raise TypeError(
+            f"A secret in {type(model).__name__} would be sent as its mask. Give the field a "
+            "serializer that reveals it, or exclude it."
+        )
+    return data
 
 
-def _left_out(value: Any) -> dict[Any, Any]:
-    """pydantic's `exclude` tree for the fields that default to None and are None."""
+def _left_out(value: Any, secrets: list[Any]) -> dict[Any, Any]:
+    """pydantic's `exclude` tree for the fields that default to None and are None.
+
+    Each `SecretStr` or the like on the way is added to `secrets`.
+    """
+    if value.__class__ in PLAIN:
+        return {}
     if fields.is_pydantic(type(value)):
         declared = type(value).model_fields
         if list(declared) == ["root"] and hasattr(value, "__pydantic_root_model__"):
-            return _left_out(value.root)
+            return _left_out(value.root, secrets)
         parts = [(name, getattr(value, name), each.default) for name, each in declared.items()]
     elif isinstance(value, list | tuple | dict):
         pairs = value.items() if isinstance(value, dict) else enumerate(value)
         parts = [(key, each, ...) for key, each in pairs]
     else:
+        secrets += [value] * hasattr(value, "get_secret_value")
         return {}
     tree = {
-        key: fields.is_omitted(each, default) or _left_out(each) for key, each, default in parts
+        key: fields.is_omitted(each, default) or _left_out(each, secrets)
+        for key, each, default in parts
     }
     return {key: below for key, below in tree.items() if below}
 
@@ -175,13 +190,15 @@ def _refuse(value: object) -> None:
 
 
 def _renames(hint: Any, seen: set[Any]) -> bool:
-    """Whether a TypedDict with a renamed key is in `hint`, outside any class."""
+    """Whether a TypedDict with a renamed key or `Extras` is in `hint`, outside any class."""
     hint = fields.unwrap(hint)[0]
     if isinstance(hint, list) or hint in seen:
         return False
     seen.add(hint)
     if typing_extensions.is_typeddict(get_origin(hint) or hint):
-        return any(p.wire != p.name or _renames(p.hint, seen) for p in fields.fields_of(hint))
+        return any(
+            p.wire != p.name or p.extras or _renames(p.hint, seen) for p in fields.fields_of(hint)
+        )
     return any(_renames(each, seen) for each in get_args(hint))
 
 
@@ -191,10 +208,7 @@ def _renamed(value: Any, hint: Any) -> Any:
         if isinstance(value, dict) and typing_extensions.is_typeddict(get_origin(member) or member):
             parts = {part.name: part for part in fields.fields_of(member)}
             if all(name in value for name, part in parts.items() if part.required):
-                return dict(
-                    (parts[k].wire, _renamed(v, parts[k].hint)) if k in parts else (k, v)
-                    for k, v in value.items()
-                )
+                return _renamed_keys(value, parts)
         elif isinstance(value, Mapping) and fields.is_mapping(member):
             return {key: _renamed(each, inner[-1]) for key, each in value.items()}
         elif isinstance(value, tuple) and fields.is_tuple(member) and len(inner) == len(value):
@@ -205,6 +219,18 @@ def _renamed(value: Any, hint: Any) -> Any:
         ):
             return [_renamed(each, inner[0]) for each in value]
     return value
+
+
+def _renamed_keys(value: dict[str, Any], parts: Mapping[str, fields.Field]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, each in value.items():
+        if (part := parts.get(key)) is None:
+            data[key] = each
+        elif part.extras:
+            data = _renamed(each, part.hint) | data
+        else:
+            data[part.wire] = _renamed(each, part.hint)
+    return data
 
 
 def _for_class(cls: type) -> Dumper:

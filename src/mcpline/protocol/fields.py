@@ -5,17 +5,19 @@ Loading, dumping and schemas all read classes through this module, so they canno
 
 import collections.abc
 import dataclasses
+import enum
 import functools
-import inspect
+import re
 import types
 import typing
-import weakref
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Final, TypeVar, get_args, get_origin
 
 import attrs
 import typing_extensions
 
+from .annotations import alias_value, class_hints, hashable, parameters
+from .annotations import resolve_hints as resolve_hints
 from .markers import UNSET, Extras, Header, Name, Unset
 
 #: The `default` of a field that has none.
@@ -24,6 +26,8 @@ REQUIRED: Final[Any] = type("Required", (), {"__repr__": lambda _: "REQUIRED"})(
 COMPUTED: Final[Any] = type("Computed", (), {"__repr__": lambda _: "COMPUTED"})()
 
 _QUALIFIERS: Final = (typing.Required, typing.NotRequired, typing_extensions.ReadOnly, Final)
+# A module before a name, or else a quoted value of a `Literal`, which stays.
+_QUALIFIED: Final = re.compile(r"""('[^']*'|"[^"]*")|(?:[a-z_][\w.]*|[\w.]+\.<locals>)\.(?=\w)""")
 _LISTS: Final = (
     list,
     collections.abc.Sequence,
@@ -33,15 +37,8 @@ _LISTS: Final = (
 )
 _SETS: Final = (set, frozenset, collections.abc.Set, collections.abc.MutableSet)
 _MAPPINGS: Final = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
-_scopes: weakref.WeakKeyDictionary[type, Mapping[str, Any]] = weakref.WeakKeyDictionary()
-
-
-class UnknownName(TypeError):
-    """An annotation uses a name that is not defined."""
-
-    def __init__(self, description: str, name: str | None = None) -> None:
-        super().__init__(description)
-        self.name = name
+#: The types that users have given a loader.
+registered: set[type] = set()
 
 
 @attrs.frozen
@@ -73,6 +70,9 @@ class Field:
 def make_field(name: str, hint: Any, default: Any = REQUIRED, keyword: str | None = None) -> Field:
     """A `Field` for an annotation as it was written."""
     hint, marks = unwrap(hint)
+    if is_union(hint):  # as in `Annotated[T, Name("x")] | None`
+        inner = (mark for member in get_args(hint) for mark in unwrap(member)[1])
+        marks += tuple(mark for mark in inner if isinstance(mark, Name | Header | Extras))
     wire = next((mark.name for mark in marks if isinstance(mark, Name)), name)
     return Field(name, keyword or name, wire, hint, default, marks)
 
@@ -89,17 +89,23 @@ def unwrap(hint: Any) -> tuple[Any, tuple[object, ...]]:
         elif isinstance(hint, typing.NewType):
             hint = hint.__supertype__
         elif type(origin or hint).__name__ == "TypeAliasType":
-            alias = origin or hint
-            bound = dict(zip(alias.__type_params__, get_args(hint), strict=False))
-            scope = vars(inspect.getmodule(alias) or typing) | {alias.__name__: alias}
-            holder = types.SimpleNamespace(__annotations__={"value": alias.__value__})
-            hint = _substitute(resolve_hints(holder, scope)["value"], bound)
+            hint = alias_value(hint)
         elif isinstance(hint, TypeVar):
-            hint = hint.__bound__ or Any
+            hint = _stand_in(hint)
+        elif hint is typing.LiteralString:
+            return str, marks
         elif hint is None:
             return types.NoneType, marks
         else:
-            return (Any if hint is object else hint), marks
+            return (Any if hint is object else hashable(hint)), marks
+
+
+def _stand_in(variable: TypeVar) -> Any:
+    """The type of a variable that nothing has filled in."""
+    default = getattr(variable, "__default__", typing_extensions.NoDefault)
+    if default is not typing_extensions.NoDefault:
+        return default
+    return variable.__bound__ or typing.Union[variable.__constraints__ or Any]  # noqa: UP007
 
 
 def members(hint: Any) -> list[Any]:
@@ -126,6 +132,15 @@ def is_tuple(hint: Any) -> bool:
     return (get_origin(hint) or hint) is tuple
 
 
+def is_named_tuple(hint: Any) -> bool:
+    cls = get_origin(hint) or hint
+    return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_enum(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, enum.Enum)
+
+
 def is_mapping(hint: Any) -> bool:
     return (get_origin(hint) or hint) in _MAPPINGS
 
@@ -137,9 +152,9 @@ def is_pydantic(hint: Any) -> bool:
 def is_record(hint: Any) -> bool:
     """Whether `fields_of` can read `hint`: an attrs class, a dataclass or a TypedDict."""
     cls = get_origin(hint) or hint
-    return isinstance(cls, type) and (
-        attrs.has(cls) or dataclasses.is_dataclass(cls) or typing_extensions.is_typeddict(cls)
-    )
+    if not isinstance(cls, type) or cls in registered:
+        return False
+    return attrs.has(cls) or dataclasses.is_dataclass(cls) or typing_extensions.is_typeddict(cls)
 
 
 def type_name(hint: Any) -> str:
@@ -148,57 +163,56 @@ def type_name(hint: Any) -> str:
         return " | ".join(map(type_name, members(hint)))
     if hint is types.NoneType:
         return "None"
-    return hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
-
-
-def remember_scope(scope: Mapping[str, Any]) -> None:
-    """Let the classes defined in a function's `scope` name each other in string annotations."""
-    classes = {name: each for name, each in scope.items() if isinstance(each, type)}
-    for cls in classes.values():
-        if "<locals>" in cls.__qualname__:
-            _scopes[cls] = weakref.WeakValueDictionary(classes)
-
-
-def resolve_hints(owner: Any, scope: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The annotations of a class or function, evaluated. Raises TypeError for an unknown name."""
-    try:
-        return typing_extensions.get_type_hints(owner, localns=scope, include_extras=True)
-    except NameError as unknown:
-        raise UnknownName(
-            f"An annotation of {getattr(owner, '__qualname__', 'a type alias')} cannot be "
-            f"resolved: {unknown}. Define or import it at the top level of that module.",
-            unknown.name,
-        ) from None
+    return hint.__name__ if isinstance(hint, type) else _QUALIFIED.sub(r"\1", str(hint))
 
 
 @functools.lru_cache(maxsize=4096)
 def fields_of(hint: Any) -> tuple[Field, ...]:
     """The constructor's fields of an attrs class, dataclass or TypedDict, generic or not."""
     cls = get_origin(hint) or hint
-    nested = {name: each for name, each in vars(cls).items() if isinstance(each, type)}
-    scope = {**_scopes.get(cls, {}), **nested, cls.__name__: cls}
-    bound = _type_arguments(hint)
-    hints = {name: _substitute(each, bound) for name, each in resolve_hints(cls, scope).items()}
     if attrs.has(cls):
+        attributes = [each for each in attrs.fields(cls) if each.init]
+        hints = class_hints(hint, {each.name for each in attributes})
         found = [
             make_field(
                 each.name, hints.get(each.name, each.type or Any), _default(each), each.alias
             )
-            for each in attrs.fields(cls)
-            if each.init
+            for each in attributes
         ]
     elif dataclasses.is_dataclass(cls):
-        found = [
-            make_field(each.name, hints[each.name], _default(each))
-            for each in dataclasses.fields(cls)
-            if each.init
-        ]
+        declared = {each.name: each for each in dataclasses.fields(cls) if each.init}
+        hints = class_hints(hint, declared)
+        found = [make_field(name, hints[name], _default(each)) for name, each in declared.items()]
+        if infos := getattr(cls, "__pydantic_fields__", None):
+            found = [_as_pydantic_has_it(each, infos[each.name]) for each in found]
     else:
         found = [
             make_field(name, each, REQUIRED if _is_required_key(cls, name, each) else COMPUTED)
-            for name, each in hints.items()
+            for name, each in class_hints(hint).items()
         ]
     return _distinct(found, cls)
+
+
+def pydantic_fields(cls: Any) -> list[Field]:
+    """The fields of a pydantic model, once under each key that it reads them from."""
+    by_name = cls.model_config.get("validate_by_name") or cls.model_config.get("populate_by_name")
+    found = []
+    for name, info in cls.model_fields.items():
+        alias = info.validation_alias or name
+        keys = [getattr(each, "path", [each])[0] for each in getattr(alias, "choices", [alias])]
+        found += [make_field(key, info.annotation, None) for key in keys + [name] * bool(by_name)]
+    return found
+
+
+def places_of(hint: Any) -> tuple[list[Any], int] | None:
+    """The types in a tuple and how many of them it needs, or None if it has any length."""
+    cls, inner = get_origin(hint) or hint, get_args(hint)
+    if is_named_tuple(hint):
+        hints = class_hints(hint, cls._fields)
+        needed = len(cls._fields) - len(cls._field_defaults)
+        return [hints.get(name, Any) for name in cls._fields], needed
+    is_bare = not hasattr(hint, "__args__")
+    return None if cls is not tuple or is_bare or ... in inner else (list(inner), len(inner))
 
 
 def parameters_of(
@@ -206,11 +220,12 @@ def parameters_of(
 ) -> tuple[Field, ...]:
     """A function's parameters after the first `skip`. `**kwargs` becomes an `Extras` field."""
     found = []
-    for each in list(inspect.signature(function).parameters.values())[skip:]:
+    for each in parameters(function)[skip:]:
         hint = hints.get(each.name, Any)
         if each.kind is each.VAR_KEYWORD:
-            extras = Annotated[dict[str, hint], Extras()]  # type: ignore[valid-type]
-            found.append(make_field(each.name, extras, COMPUTED))
+            is_unpacked = get_origin(hint) in (typing.Unpack, typing_extensions.Unpack)
+            keys = get_args(hint)[0] if is_unpacked else dict[str, hint]  # type: ignore[valid-type]
+            found.append(make_field(each.name, Annotated[keys, Extras()], COMPUTED))
         else:
             default = REQUIRED if each.default is each.empty else each.default
             found.append(make_field(each.name, hint, default))
@@ -243,20 +258,12 @@ def _is_required_key(cls: Any, name: str, hint: Any) -> bool:
     return name in cls.__required_keys__
 
 
-def _type_arguments(hint: Any) -> dict[Any, Any]:
-    cls = get_origin(hint) or hint
-    bound = dict(zip(getattr(cls, "__parameters__", ()), get_args(hint), strict=False))
-    for base in getattr(cls, "__orig_bases__", ()):
-        if is_record(base):
-            bound = _type_arguments(_substitute(base, bound)) | bound
-    return bound
-
-
-def _substitute(hint: Any, bound: Mapping[Any, Any]) -> Any:
-    if isinstance(hint, TypeVar):
-        return bound.get(hint, hint)
-    variables = getattr(hint, "__parameters__", ()) if bound and get_origin(hint) else ()
-    return hint[tuple(bound.get(each, each) for each in variables)] if variables else hint
+def _as_pydantic_has_it(field: Field, info: Any) -> Field:
+    """A field of a pydantic dataclass, whose `Field()` holds the alias and the real default."""
+    default = REQUIRED if info.is_required() else COMPUTED if info.default_factory else info.default
+    keyword = info.validation_alias if isinstance(info.validation_alias, str) else field.name
+    wire = keyword if field.wire == field.name else field.wire
+    return attrs.evolve(field, keyword=keyword, wire=wire, default=default)
 
 
 def is_omitted(value: object, default: object) -> bool:

@@ -4,6 +4,7 @@ cattrs dispatches and caches. Its own hooks coerce (`str(None)`, `int(3.7)`), so
 type gets an exact one here.
 """
 
+import contextlib
 import datetime
 import decimal
 import enum
@@ -12,12 +13,13 @@ import pathlib
 import types
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, ForwardRef, Literal, TypeVar, get_args, get_origin
 
 import cattrs
 from typing_extensions import TypeForm
 
 from . import fields, jsonrpc, records, tolerant, unions
+from .annotations import cached_by_type
 from .misfit import Loader, Misfit
 from .models import Model, from_base64
 
@@ -26,26 +28,24 @@ T = TypeVar("T")
 _converter = cattrs.BaseConverter()
 _PRIMITIVES = (str, bytes, int, float, pathlib.PurePath)
 _building: set[Any] = set()
-#: The types that users have given a loader.
-registered: set[type] = set()
 
 
 def load(value: object, hint: TypeForm[T]) -> T:
     """`value` as a `hint`. Raises `Misfit`, or TypeError for a type that has no JSON form."""
     try:
-        return loader(hint)(value)  # type: ignore[arg-type, no-any-return]
+        return loader(hint)(value)  # type: ignore[no-any-return]
     except RecursionError:
         raise Misfit("is nested too deeply") from None
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def loader(hint: Any) -> Loader:
     """The function that loads a `hint`. Raises TypeError for a type that has no JSON form."""
     hint = fields.unwrap(hint)[0]
     # cattrs would give a subclass of a primitive, such as a string enum, the primitive's hook.
     if (
         isinstance(hint, type)
-        and hint not in registered
+        and hint not in fields.registered
         and issubclass(hint, (*_PRIMITIVES, enum.Enum))
     ):
         _converter.register_structure_hook(hint, _primitive(hint))
@@ -63,9 +63,9 @@ def fields_loader(parameters: Sequence[fields.Field]) -> Callable[[Any], dict[st
 
 def register_loader(cls: type[T], from_json: Callable[[Any], T]) -> None:
     """Load `cls` with `from_json`, which raises ValueError or TypeError to refuse a value."""
-    registered.add(cls)
+    fields.registered.add(cls)
     _converter.register_structure_hook(cls, _checked(cls, from_json))
-    loader.cache_clear()
+    loader.__wrapped__.cache_clear()  # type: ignore[attr-defined]
 
 
 def _inner(hint: Any) -> Loader:
@@ -77,6 +77,11 @@ def _inner(hint: Any) -> Loader:
 
 
 def _refuse(hint: Any) -> Loader:
+    if isinstance(hint, str | ForwardRef):
+        raise TypeError(
+            f"{getattr(hint, '__forward_arg__', hint)!r} is a name, not a type. Write the type "
+            "itself, or for an alias that holds itself, a `type` statement or TypeAliasType."
+        )
     raise TypeError(
         f"{fields.type_name(hint)} has no JSON form. Use an attrs class, a dataclass, a TypedDict "
         "or a pydantic model, or teach it with mcpline.register_type()."
@@ -103,24 +108,31 @@ def _checked(cls: type, parse: Loader, accepts: tuple[type, ...] = ()) -> Loader
             raise Misfit.expected(cls.__name__, value)
         try:
             return parse(value)
-        except (ValueError, TypeError, ArithmeticError):
+        except (ValueError, TypeError, ArithmeticError, LookupError):
             raise Misfit(f"is not a valid {cls.__name__}") from None
 
     return load_checked
 
 
 def _choice(hint: Any) -> Loader:
-    options = get_args(hint) or list(hint)
+    options = get_args(hint) or list(hint.__members__.values())
     values = [each.value if isinstance(each, enum.Enum) else each for each in options]
     # True == 1 in Python, so the key says whether the value is a boolean.
     by_value = {(v, v.__class__ is bool): each for v, each in zip(values, options, strict=True)}
-    reason = "expected one of " + ", ".join(map(repr, values))
+    reason = "expected one of " + ", ".join(dict.fromkeys(map(repr, values)))
 
     def load_choice(value: Any, _: object = None) -> Any:
         try:
             return by_value[value, value.__class__ is bool]
         except (KeyError, TypeError):
-            raise Misfit(reason) from None
+            pass
+        # The class knows its combined flags, and what its `_missing_` makes of other values.
+        if isinstance(hint, type) and value.__class__ in map(type, values):
+            with contextlib.suppress(ValueError):
+                member = hint(value)
+                if not isinstance(member, enum.Flag) or member.value == value:
+                    return member
+        raise Misfit(reason)
 
     return load_choice
 
@@ -154,17 +166,20 @@ def _array(hint: Any) -> Loader:
 
 
 def _tuple(hint: Any) -> Loader:
-    named = hasattr(hint, "_fields")
-    parts = list(fields.resolve_hints(hint).values()) if named else get_args(hint)
-    if hint is tuple or ... in parts:
+    places = fields.places_of(hint)
+    if places is None:
         return _array(hint)
-    items = [_inner(part) for part in parts]
+    items, needed = [_inner(part) for part in places[0]], places[1]
+    named = (get_origin(hint) or hint) if fields.is_named_tuple(hint) else None
+    wanted = f"an array of {needed}" + f" to {len(items)}" * (needed < len(items))
 
     def load_tuple(value: Any, _: object = None) -> Any:
-        if value.__class__ is not list or len(value) != len(items):
-            raise Misfit.expected(f"an array of {len(items)}", value)
-        loaded = _each(lambda pair: pair[0](pair[1]), list(zip(items, value, strict=True)))
-        return hint(*loaded) if named else tuple(loaded)
+        if value.__class__ is not list:
+            raise Misfit.expected(wanted, value)
+        if not needed <= len(value) <= len(items):
+            raise Misfit(f"expected {wanted}, got one of {len(value)}")
+        loaded = _each(lambda pair: pair[0](pair[1]), list(zip(items, value, strict=False)))
+        return named(*loaded) if named else tuple(loaded)
 
     return load_tuple
 
@@ -202,19 +217,38 @@ def _mapping(hint: Any) -> Loader:
 def _pydantic(cls: Any) -> Loader:
     def load_pydantic(value: Any, _: object = None) -> Any:
         # Strict mode reads dates and enums from JSON text only, and coerces nothing else.
-        try:
-            return cls.model_validate_json(jsonrpc.to_text(value), strict=True)
-        except ValueError as invalid:
-            if not hasattr(invalid, "errors"):
-                raise Misfit("holds a number that JSON does not have") from None
-            details = invalid.errors()[0]
+        for strict in (True, False):
+            try:
+                return cls.model_validate_json(jsonrpc.to_text(value), strict=strict)
+            except ValueError as invalid:
+                if not hasattr(invalid, "errors"):
+                    raise Misfit("holds a number that JSON does not have") from None
+                errors = invalid.errors()
+            if faults := [each for each in errors if not _is_json_form(each)]:
+                break
+        details = (faults or errors)[0]
         raise Misfit(details["msg"], tuple(details["loc"]))
 
     return load_pydantic
 
 
+def _is_json_form(error: dict[str, Any]) -> bool:
+    """Whether pydantic's strict mode refused nothing but the way that JSON writes a value.
+
+    It does so for 3.0, and for whatever has passed through a `before` or `wrap` validator.
+    """
+    given, kind = error["input"], error["type"].removesuffix("_type")
+    if given.__class__ is float and kind == "int":
+        return given.is_integer() and abs(given) <= 2**53
+    if kind == "is_instance_of":  # an enum, a UUID, a Decimal or a path
+        return given.__class__ in (str, int, float)
+    # Not a tuple or a set: its items have not been checked yet, and would be coerced.
+    return given.__class__ is str and kind in ("date", "datetime", "time", "time_delta", "bytes")
+
+
 def _datetime(text: str) -> datetime.datetime:
-    if len(text) <= len("2000-01-01"):
+    # Python takes any character between the date and the time, even the sign of an offset.
+    if len(text) <= len("2000-01-01") or text[10] in "+-":
         raise ValueError("a date is not a moment")
     return datetime.datetime.fromisoformat(text.upper())
 
@@ -223,7 +257,7 @@ _TEXT_FORMS: dict[Any, Loader] = {
     bytes: from_base64,
     datetime.date: datetime.date.fromisoformat,
     datetime.datetime: _datetime,
-    datetime.time: datetime.time.fromisoformat,
+    datetime.time: lambda text: datetime.time.fromisoformat(text.upper()),
     uuid.UUID: uuid.UUID,
 }
 
@@ -236,13 +270,13 @@ def _scalar(cls: Any) -> Loader:
     return _checked(cls, _TEXT_FORMS[cls], (str,)) if cls in _TEXT_FORMS else _exact(cls)
 
 
-def _primitive(cls: type) -> Loader:
+def _primitive(cls: Any) -> Loader:
     if issubclass(cls, enum.Enum):
         return _choice(cls)
     if cls in (str, bytes, int, float, bool):
         return _scalar(cls)
-    base = next((each for each in (int, float) if issubclass(cls, each)), str)
-    return _checked(cls, cls, (base,))
+    base = _scalar(next((each for each in (int, float, bytes) if issubclass(cls, each)), str))
+    return _checked(cls, lambda value: cls(base(value)))
 
 
 def _subclass_of(base: type) -> Callable[[Any], bool]:
@@ -254,7 +288,7 @@ _FACTORIES: list[tuple[Callable[[Any], bool], Callable[[Any], Loader]]] = [
     (lambda _: True, _refuse),
     (lambda hint: hint in (Any, types.NoneType, decimal.Decimal, *_TEXT_FORMS), _scalar),
     (lambda hint: fields.is_list(hint) or fields.is_set(hint), _array),
-    (lambda hint: fields.is_tuple(hint) or _subclass_of(tuple)(hint), _tuple),
+    (lambda hint: fields.is_tuple(hint) or fields.is_named_tuple(hint), _tuple),
     (fields.is_mapping, _mapping),
     (lambda hint: get_origin(hint) is Literal, _choice),
     (fields.is_union, lambda hint: unions.union_loader(hint, _inner)),

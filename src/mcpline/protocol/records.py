@@ -4,6 +4,7 @@ A loader is compiled once per class, with the checks for primitives written inli
 field would double the cost of a large result. Names enter the source through `repr` only.
 """
 
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, Final, get_origin
@@ -22,7 +23,17 @@ def class_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
     """The loader of an attrs class, a dataclass or a TypedDict."""
     cls = get_origin(hint) or hint
     build = dict if typing_extensions.is_typeddict(cls) else cls
-    return record_loader(build, fields.fields_of(hint), loader_of, f"an object ({cls.__name__})")
+    parts = fields.fields_of(hint)
+    if build is not dict:
+        _check_constructor(cls, parts)
+    return record_loader(build, parts, loader_of, f"an object ({cls.__name__})")
+
+
+def plain_members(hint: Any) -> list[Any]:
+    """The members of `hint` whose values pass as they are. An enum beside them has first claim."""
+    options = fields.members(hint)
+    claimed = {type(each.value) for cls in filter(fields.is_enum, options) for each in cls}
+    return [each for each in options if each in PLAIN and each not in claimed]
 
 
 def record_loader(
@@ -30,6 +41,7 @@ def record_loader(
 ) -> Loader:
     """The loader that checks an object's `parts` and passes them to `build`."""
     scope: dict[str, Any] = {"build": build, "wanted": wanted, "Misfit": Misfit, "ABSENT": _ABSENT}
+    scope["refused"] = _refused
     scope["known"] = frozenset(part.wire for part in parts if not part.extras)
     positional = _positional_names(build)
     reads: list[str] = []
@@ -43,7 +55,7 @@ def record_loader(
                 f"v{n} = load{n}({{k: v for k, v in data.items() if k not in known}})",
             ]
         else:
-            plain = [each for each in fields.members(part.hint) if each in PLAIN]
+            plain = plain_members(part.hint)
             scope.update({f"t{n}_{i}": each for i, each in enumerate(plain)})
             tests = [f"v{n}.__class__ is not t{n}_{i}" for i in range(len(plain))]
             tests += [] if part.required else [f"v{n} is not ABSENT"]
@@ -70,11 +82,35 @@ def record_loader(
         "        raise (misfit if step is None else misfit.under(step)) from None",
         "    try:",
         f"        return build({', '.join(arguments + ['**keywords'] * by_keyword)})",
-        "    except (ValueError, TypeError) as refusal:",
-        "        raise Misfit(f'{build.__name__} refused it: {refusal.args[:1]}') from None",
+        "    except (ValueError, TypeError, AssertionError) as refusal:",
+        "        raise refused(build, refusal) from None",
     ]
     exec("\n".join(source), scope)
     return scope["load_record"]  # type: ignore[no-any-return]
+
+
+def _refused(cls: type, refusal: Exception) -> Misfit:
+    if hasattr(refusal, "errors") and hasattr(cls, "__pydantic_fields__"):
+        details = refusal.errors()[0]
+        return Misfit(details["msg"], tuple(details["loc"]))
+    # attrs adds the attribute and the value to its message.
+    return Misfit(f"{cls.__name__} refused it: {(*refusal.args, type(refusal).__name__)[0]}")
+
+
+def _check_constructor(cls: type, parts: Sequence[fields.Field]) -> None:
+    """Raises TypeError for a class that no result could build, such as one with an `InitVar`."""
+    keywords = {part.keyword for part in parts}
+    function = cls.__init__  # type: ignore[misc]
+    if not inspect.isfunction(function):
+        return
+    code = function.__code__
+    positional = code.co_varnames[1 : code.co_argcount - len(function.__defaults__ or ())]
+    named = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    if missing := {*positional, *named} - keywords - set(function.__kwdefaults__ or ()):
+        raise TypeError(
+            f"{cls.__name__}() needs {min(missing)!r}, which is not one of its fields. Make it a "
+            "field, give it a default, or teach mcpline the class with mcpline.register_type()."
+        )
 
 
 def _positional_names(cls: type) -> tuple[str, ...]:

@@ -97,7 +97,7 @@ def is_wrapped(result: Json, value: Any, hint: Any) -> bool:
 
 def _has_result_field(hint: Any) -> bool:
     if fields.is_pydantic(hint):
-        return any((each.alias or name) == "result" for name, each in hint.model_fields.items())
+        return any(each.wire == "result" for each in fields.pydantic_fields(hint))
     return fields.is_record(hint) and any(each.wire == "result" for each in fields.fields_of(hint))
 
 

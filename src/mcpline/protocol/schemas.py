@@ -134,11 +134,10 @@ class _Writer:
             return self._pydantic(cls)
         if fields.is_record(hint):
             return _described(self.record(fields.fields_of(hint)), _own_docstring(cls))
-        if hasattr(cls, "_fields"):
-            inner = tuple(fields.resolve_hints(cls).values())
-        if issubclass(cls, tuple) and hint is not tuple and ... not in inner:
-            places = {"prefixItems": [self.of(each) for each in inner]} if inner else {}
-            return {"type": "array", **places, "minItems": len(inner), "maxItems": len(inner)}
+        if found := fields.places_of(hint):
+            parts, needed = found
+            places = {"prefixItems": [self.of(each) for each in parts]} if parts else {}
+            return {"type": "array", **places, "minItems": needed, "maxItems": len(parts)}
         return {"type": "array", "items": self.of(inner[0] if inner else Any)}
 
     def _values(self, mapping: Any) -> Json | bool:
@@ -201,12 +200,14 @@ class _Writer:
 
 def _simple(hint: Any) -> Json | None:
     """The schema of a bare type that has no parts, or else None."""
-    if hint is Any or hint in loading.registered:
+    if hint is Any or hint in fields.registered:
         return {}
     if get_origin(hint) is Literal:
         return _choice(get_args(hint))
     if not isinstance(hint, type):
         return None
+    if issubclass(hint, enum.Flag):
+        return {"type": "integer", "minimum": 0}
     if issubclass(hint, enum.Enum):
         return _choice(list(hint))
     return next((dict(each) for base, each in _SCALARS.items() if issubclass(hint, base)), None)

@@ -1,13 +1,16 @@
 """Loaders for unions: which member a JSON value is."""
 
 import contextvars
+import datetime
 import functools
+import uuid
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
 
 from . import fields
 from .misfit import Loader, Misfit
-from .records import PLAIN
+from .records import PLAIN, plain_members
 from .tolerant import tag_of
 
 # Outcomes inside the outermost ambiguous union. Without them, members that share a recursive
@@ -15,6 +18,7 @@ from .tolerant import tag_of
 _outcomes: contextvars.ContextVar[dict[tuple[int, int], Any] | None] = contextvars.ContextVar(
     "outcomes", default=None
 )
+_NARROW_FIRST = (int, float, uuid.UUID, datetime.datetime, datetime.date, datetime.time, Decimal)
 
 
 class _Member:
@@ -23,16 +27,16 @@ class _Member:
     def __init__(self, hint: Any, load: Loader) -> None:
         self.hint, self.load = hint, load
         self.tag = tag_of(hint).get("type")
-        self.is_array = fields.is_list(hint) or fields.is_set(hint) or fields.is_tuple(hint)
+        kinds = (fields.is_list, fields.is_set, fields.is_tuple, fields.is_named_tuple)
+        self.is_array = any(test(hint) for test in kinds)
+        #: Whether only its loader knows what kind of value it takes.
+        self.is_opaque = hint is Any or hint in fields.registered or _is_root_model(hint)
 
     @functools.cached_property
     def shape(self) -> tuple[frozenset[str], frozenset[str], list[tuple[str, tuple[Any, ...]]]]:
         """Its keys, its required keys, and the values that its `Literal` fields allow."""
         if fields.is_pydantic(self.hint):
-            parts = [
-                fields.make_field(each.alias or name, each.annotation, None)
-                for name, each in self.hint.model_fields.items()
-            ]
+            parts = fields.pydantic_fields(self.hint)
         else:
             parts = list(fields.fields_of(self.hint)) if fields.is_record(self.hint) else []
         parts = [part for part in parts if not part.extras]
@@ -48,7 +52,7 @@ class _Member:
         """Whether it keeps keys that it does not name."""
         if fields.is_record(self.hint):
             return any(part.extras for part in fields.fields_of(self.hint))
-        return self.hint is Any or fields.is_mapping(self.hint)
+        return self.hint is Any or fields.is_mapping(self.hint) or _is_root_model(self.hint)
 
     def may_be(self, value: dict[str, Any]) -> bool:
         _, required, literals = self.shape
@@ -68,10 +72,12 @@ def union_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
     options = [_Member(each, loader_of(each)) for each in fields.members(hint)]
     if len(options) == 1:
         return options[0].load
-    plain = {each.hint for each in options} & PLAIN
-    arrays = [each for each in options if each.is_array]
+    plain = set(plain_members(hint))
+    arrays = [each for each in options if each.is_array or each.is_opaque]
+    arrays.sort(key=lambda each: each.hint is Any)
     others = [each for each in options if not each.is_array and each.hint not in PLAIN]
     scalars = [each for each in options if not each.is_array and not fields.is_record(each.hint)]
+    scalars.sort(key=_breadth)
     tagged = {each.tag: each.load for each in options if each.tag}
     untagged = [each for each in others if not each.tag]
     wanted = fields.type_name(hint)
@@ -90,6 +96,20 @@ def union_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
         return _first_fit(sorted(candidates, key=lambda each: each.rank(value)), value, wanted)
 
     return load_union
+
+
+def _is_root_model(hint: Any) -> bool:
+    return getattr(hint, "__pydantic_root_model__", False)
+
+
+def _breadth(member: _Member) -> tuple[int, str]:
+    """Lowest for the type that takes the fewest scalars. To Python, `A | B` is `B | A`."""
+    hint = member.hint
+    if fields.is_enum(hint) or get_origin(hint) is Literal:
+        return 0, str(hint)
+    if hint in _NARROW_FIRST:
+        return 1 + _NARROW_FIRST.index(hint), ""
+    return 1 + len(_NARROW_FIRST) + (hint is Any), str(hint)
 
 
 def _first_fit(candidates: list[_Member], value: Any, wanted: str) -> Any:
