@@ -25,7 +25,7 @@ class LendBookResult:
     status: Literal["available", "lent"] | str
     """Whether it is on the shelf."""
 
-    extras: Annotated[dict[str, Any], Extras()] = attrs.Factory(dict)
+    extras: Annotated[dict[str, Any], Extras()] = attrs.Factory(dict[str, Any])
 
 
 class Library(mcpline.TypedClient):

@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import subprocess
+import sys
 
 import attrs
 import pytest
@@ -20,6 +22,7 @@ from tests.codegen.support import (
     obj,
     tool,
 )
+from tests.support.programs import program
 
 
 def ref(name):
@@ -264,6 +267,53 @@ def test_idempotent_is_written_from_the_hints(hints, idempotent):
 def test_a_description_reads_as_it_was_written():
     text = 'Matches \\d+ in "C:\\new".\n\nSee:\n  - this'
     assert inspect.getdoc(imported(listing(tool(description=text))).Sdk.run) == text
+
+
+def test_a_descriptions_own_args_section_is_merged_with_the_schemas():
+    description = """Copy a page.
+
+    Args:
+        ctx: The context
+        pageId (int): The page,
+            by its number
+        path: The folder (default: /)
+
+    Returns:
+        The copy.
+    """
+    takes = obj({"pageId": INTEGER, "path": STRING | {"description": "The folder", "maxLength": 9}})
+    assert inspect.getdoc(imported(listing(tool(takes, description=description))).Sdk.run) == (
+        "Copy a page.\n\nArgs:\n    page_id: The page,\n        by its number\n"
+        "    path: The folder (default: /). At most 9 characters.\n\nReturns:\n    The copy."
+    )
+
+
+@pytest.mark.parametrize("section", ["  - a: one", "  a: one\n\n  b: two", "  a: one\n  a: two"])
+def test_an_args_section_in_another_form_stays_as_it_is(section):
+    description = f"Run.\n\nArgs:\n{section}"
+    module = imported(listing(tool(description=description)))
+    assert inspect.getdoc(module.Sdk.run) == description
+
+
+def test_a_class_name_does_not_repeat_its_tools():
+    tools = [
+        tool(gives=obj({key: STRING}, title="SendMessageResponse"), name=f"{key}_send_message")
+        for key in ("mail", "talk")
+    ]
+    assert "class TalkSendMessageResponse:" in imported(listing(*tools)).source
+
+
+@pytest.mark.slow
+@pytest.mark.interop
+def test_pyright_accepts_open_classes_in_strict_mode(tmp_path):
+    pytest.importorskip("pyright")
+    program("node")
+    gives = obj({"counts": obj({"a": STRING}, additionalProperties=INTEGER)})
+    source = generate(listing(tool(gives=gives)), "Sdk").source
+    (tmp_path / "sdk.py").write_text(f"# pyright: strict\n{source}", encoding="utf-8")
+    command = [sys.executable, "-m", "pyright", "--pythonpath", sys.executable, "sdk.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_only_selects_by_pattern():

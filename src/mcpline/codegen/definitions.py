@@ -134,11 +134,12 @@ class Definitions:
         return self.declare(INDENT, name, wire, part, received=received and not is_tag)
 
     def _extras(self, name: str, record: Record, received: bool) -> list[str]:
-        self.imports.update(["Annotated", "Extras"])
+        self.imports.update(["Annotated", "Any", "Extras"])
         rest = record.rest if record.rest and record.is_open else ANY
         hint = f"dict[str, {self.annotation(rest, received=received)}]"
         code = Brackets("Annotated[", [hint, "Extras()"], "]")
-        return layout.lines(INDENT, f"{name}: ", code, " = attrs.Factory(dict)")
+        # To pyright's strict mode, a bare `dict` would make the field's type partly unknown.
+        return layout.lines(INDENT, f"{name}: ", code, " = attrs.Factory(dict[str, Any])")
 
     def _short(self, shape: Shape, received: bool) -> list[str]:
         """The members of the type for `shape`, under an alias if they are too long for a line."""

@@ -12,6 +12,7 @@ from . import layout
 from .definitions import Definitions
 from .layout import INDENT, Brackets
 from .naming import PARAMETER_NAMES, Namespace
+from .notes import merged, split_args
 from .planning import Use
 from .shapes import STRING, Array, Property, Record, Shape
 from .signatures import is_repeatable, signature_of
@@ -54,15 +55,10 @@ class Method:
         names = Namespace(PARAMETER_NAMES)
         own_names = names.claim_all(self.arguments.properties)
         parameters = [[f"{inner}self,"], *[[f"{inner}*,"]] * bool(own_names)]
-        notes: list[str] = []
-        for wire, part in sorted(
-            self.arguments.properties.items(), key=lambda p: not p[1].required
-        ):
+        ordered = sorted(self.arguments.properties.items(), key=lambda pair: not pair[1].required)
+        for wire, part in ordered:
             own = own_names[wire]
             parameters.append(types.declare(inner, own, wire, part, received=False, end=","))
-            if part.description:
-                width = layout.WIDTH - len(inner)
-                notes += layout.prose(part.description, width, f"{INDENT}{own}: ", INDENT * 2)
         if self.arguments.rest and self.arguments.is_open:
             hint = types.annotation(self.arguments.rest, received=False)
             parameters.append([f"{inner}**{names.claim('extras')}: {hint},"])
@@ -81,10 +77,31 @@ class Method:
             [
                 *layout.lines(indent, "@", Brackets(f"mcpline.{self.decorator}(", call, ")")),
                 *header,
-                *layout.docstring(inner, self.description, notes and ["Args:", *notes]),
+                *self._docstring(inner, {wire: own_names[wire] for wire, _ in ordered}),
                 f"{inner}raise NotImplementedError",
             ]
         )
+
+    def _docstring(self, indent: str, own_names: dict[str, str]) -> list[str]:
+        """The description, with one `Args:` section for what it and the schema say."""
+        width = layout.WIDTH - len(indent)
+        before, said, after = split_args(self.description)
+        entries = [
+            (own, merged(said.pop(wire, ""), self.arguments.properties[wire].description))
+            for wire, own in own_names.items()
+        ]
+        said.pop("ctx", None)  # the server's own parameter
+        lines = [
+            line
+            for name, text in [*entries, *said.items()]
+            if text
+            for line in layout.prose(text, width, f"{INDENT}{name}: ", INDENT * 2)
+        ]
+        sections = lines and ["Args:", *lines]
+        if after:
+            # Under a first line, the rest keeps its indentation.
+            sections += layout.prose(f"Args:\n\n{after}", width)[1 if lines else 2 :]
+        return layout.docstring(indent, before, sections)
 
 
 def tool_method(tool: Tool) -> Method:

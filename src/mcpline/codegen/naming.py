@@ -48,7 +48,7 @@ def pascal_case(text: str) -> str:
 
 def class_name(*parts: str) -> str:
     """A class's name from `parts`. One that is too long loses its first words."""
-    name = "".join(map(pascal_case, parts))
+    name = functools.reduce(_without_stutter, map(pascal_case, parts), "")
     if len(name) > _LONGEST_CLASS:
         name = re.sub("^[^A-Z]+(?=[A-Z])", "", name[-_LONGEST_CLASS:])
     # attrs would skip a field whose annotation starts with "ClassVar".
@@ -93,6 +93,15 @@ class Namespace:
         wishes = {wire: snake_case(wire, fallback) for wire in wire_names}
         order = sorted(wishes, key=lambda wire: (wishes[wire] != wire, wire))
         return {wire: self.claim(wishes[wire]) for wire in order}
+
+
+def _without_stutter(start: str, end: str) -> str:
+    """Both in one, such as `TalkSendMessageResult` for `TalkSendMessage`, `SendMessageResult`."""
+    for hump in re.finditer("[A-Z]", start[-_LONGEST_CLASS:]):
+        shared = hump.string[hump.start() :]
+        if end.startswith(shared) and end[len(shared) :][:1].isupper():
+            return start + end[len(shared) :]
+    return start + end
 
 
 def _words(text: str) -> list[str]:

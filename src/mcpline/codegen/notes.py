@@ -1,6 +1,9 @@
 """The prose for a property: its description, and the rules that its type leaves unsaid."""
 
+import inspect
 import json
+import re
+import textwrap
 from typing import Final
 
 from ..protocol.jsonrpc import Json
@@ -14,6 +17,8 @@ _RULES: Final = {
     "exclusiveMaximum": "Less than {}.",
     "maxLength": "At most {} characters.",
 }
+_ARGS: Final = re.compile(r"(?<=\n)Args:\n((?: +\S.*\n)+)")
+_ENTRY: Final = re.compile(r"([A-Za-z_][A-Za-z0-9_]{0,59})(?: \([^()]*\))?:(?: |$)(.*)")
 _SAFE_INTEGER: Final = 2**53 - 1  # zod gives every integer these bounds
 _LONGEST: Final = 400
 _in_pieces = json.JSONEncoder(ensure_ascii=False).iterencode
@@ -44,11 +49,44 @@ class Notes:
         ]
         if said.get("default") is not None:
             notes.append(f"The server's default is {_as_json(said['default'])}.")
-        description = self.description(said)
-        if not notes or not description:
-            return description or " ".join(notes)
-        joint = "\n" if "\n" in description else " " if description[-1] in ".!?:" else ". "
-        return description + joint + " ".join(notes)
+        return _joined(self.description(said), " ".join(notes))
+
+
+def split_args(description: str) -> tuple[str, dict[str, str], str]:
+    """The text before a description's own `Args:` section, its entries, and the text after it.
+
+    Python servers send a function's whole docstring. A section in any other form stays in place.
+    """
+    text = inspect.cleandoc(description) + "\n" if "Args:" in description else ""
+    section = _ARGS.search(text)
+    if section is None or (after := text[section.end() :].lstrip("\n")).startswith(" "):
+        return description, {}, ""
+    entries: dict[str, list[str]] = {}
+    latest: list[str] = []
+    for line in textwrap.dedent(section[1]).splitlines():
+        if (entry := _ENTRY.fullmatch(line)) and entry[1] not in entries:
+            latest = entries[entry[1]] = [entry[2]]
+        elif latest and line.startswith(" "):
+            latest.append(line)
+        else:
+            return description, {}, ""
+    said = {name: inspect.cleandoc("\n".join(lines)) for name, lines in entries.items()}
+    return text[: section.start()], said, after
+
+
+def merged(entry: str, notes: str) -> str:
+    """An `Args:` entry and the schema's notes on that argument, with what both say said once."""
+    if entry.rstrip(".") in notes:
+        return notes
+    first, _, rest = notes.partition(". ")
+    return _joined(entry, rest if first.rstrip(".") in entry else notes)
+
+
+def _joined(description: str, notes: str) -> str:
+    if not notes or not description:
+        return description or notes
+    joint = "\n" if "\n" in description else " " if description[-1] in ".!?:" else ". "
+    return description + joint + notes
 
 
 def _as_json(value: object) -> str:
