@@ -37,7 +37,7 @@ def entries(call: Call, result: Json, method: str, cls: type[M]) -> list[M]:
     """The entries of a list that make sense."""
     key = LISTS[method][0]
     try:
-        return load_entries(loader(cls), key, result.get(key) or [])  # type: ignore[arg-type]
+        return load_entries(loader(cls), key, result.get(key) or [])
     except Misfit:
         error = ProtocolError(f"In the server's answer to {method}, {key} is not a list.")
     raise call.report(error)

@@ -86,6 +86,12 @@ class Request:
             self.method, params, self.headers, self.call, self.safe, self.kind, self.id, self._url
         )
 
+    def with_url(self, url: URL) -> "Request":
+        """A copy for another address."""
+        return Request(
+            self.method, self.params, self.headers, self.call, self.safe, self.kind, self.id, url
+        )
+
     def with_meta(self, meta: Json) -> "Request":
         """A copy whose `_meta` also has the entries of `meta`."""
         return self.with_params(jsonrpc.with_meta(self.params, meta))
@@ -117,6 +123,8 @@ class Response:
     #: The JSON-RPC reply. Once it is set, `content` holds its bytes.
     message: Json | None = field(default=None, repr=False)
     result: Json = field(default=MappingProxyType({}), repr=False)
+    #: Whether the server said anything before its reply, so that the reply cannot be a refusal.
+    begun: bool = field(default=False, repr=False)
     #: Whether it is known to prove that the server did not act.
     refused: bool = field(default=False, repr=False)
 

@@ -189,5 +189,5 @@ def _may_pass(failure: Exception) -> bool:
     if isinstance(failure, RpcError):
         return failure.code not in (jsonrpc.METHOD_NOT_FOUND, jsonrpc.INVALID_PARAMS)
     if isinstance(failure, HttpError):
-        return failure.status >= 404
-    return isinstance(failure, TransportError | CallTimeout)
+        return failure.status not in (401, 403)
+    return isinstance(failure, TransportError | CallTimeout | ProtocolError)

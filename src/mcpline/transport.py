@@ -4,7 +4,9 @@ import asyncio
 import collections
 import contextvars
 import io
+import math
 import socket
+import time
 import urllib.request
 from ssl import SSLContext
 from typing import Any, Final
@@ -16,6 +18,7 @@ from . import checks
 from .errors import McpError, ProtocolError, TransportError
 from .pipeline import Request, Response
 from .settings import Settings
+from .state.call import Call
 
 #: True where an open stream waits for this task, which therefore never waits for a connection.
 urgent: contextvars.ContextVar[bool] = contextvars.ContextVar("urgent", default=False)
@@ -25,6 +28,9 @@ _KEEP_ALIVE: Final = 4.0
 # Servers end a stream just after its reply. Waiting for that in the background keeps the socket.
 _LINGER: Final = 0.25
 _MOST_LINGERING: Final = 256
+_STALE: Final = 0.02
+# Bytes to read before other tasks get a turn. Decompressing never waits for the network.
+_TURN: Final = 2**20
 _FAILURES: Final = (aiohttp.ClientError, OSError, aiohttp.http.HttpProcessingError)
 
 
@@ -60,6 +66,7 @@ class AiohttpTransport:
         self._lingering = collections.deque()
         self._sweeper: asyncio.TimerHandle | None = None
         self._slots = asyncio.Semaphore(0)
+        self._last_send = 0.0
 
     async def __call__(self, request: Request) -> Response:
         http, call = self._http or self._open(), request.call
@@ -68,16 +75,20 @@ class AiohttpTransport:
                 "This mcpline client belongs to another event loop. Make one client per loop."
             )
         body = request.body
-        slots = self._slots if request.kind == "request" and call.tap is None else None
+        before, self._last_send = self._last_send, time.monotonic()
+        if self._last_send - before > _STALE:
+            # If the loop was blocked, it has not yet seen which pooled sockets the server closed.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+        counted = request.kind == "request" and call.interactive and call.tap is None
+        slots = self._slots if counted else None
         if slots is not None:
             if not slots.locked():
                 await slots.acquire()
             elif urgent.get():
                 slots = None
             else:
-                call.exposure -= 1  # a call that times out in the queue was never sent
-                await slots.acquire()
-                call.exposure += 1
+                await _queue(slots, call)
         try:
             reply = await http.request(
                 request.http_method,
@@ -95,8 +106,8 @@ class AiohttpTransport:
                     return Response(reply.status, reply.headers, whole)
             else:
                 whole = b""
-            stream, slots = _Stream(self, reply, slots), None
-            return Response(reply.status, reply.headers, whole, stream)
+            call.body, slots = _Stream(self, reply, slots), None
+            return Response(reply.status, reply.headers, whole, call.body)
         except _FAILURES as failure:
             error = _translate(failure, call.runtime.address)
         finally:
@@ -150,8 +161,18 @@ class AiohttpTransport:
         return self._http
 
 
+async def _queue(slots: asyncio.Semaphore, call: Call) -> None:
+    call.exposure -= 1  # a call that times out in the queue was never sent
+    if call.per_attempt:  # and a probe must not take the queue for the server's silence
+        call.restart_deadline(math.inf)
+    await slots.acquire()
+    if call.per_attempt:
+        call.restart_deadline(call.timeout)
+    call.exposure += 1
+
+
 class _Stream:
-    __slots__ = ("_broken", "_reply", "_slots", "_transport")
+    __slots__ = ("_broken", "_reply", "_since_turn", "_slots", "_transport")
 
     def __init__(
         self,
@@ -161,12 +182,18 @@ class _Stream:
     ) -> None:
         self._transport, self._reply, self._slots = transport, reply, slots
         self._broken: str | None = None
+        self._since_turn = 0
 
     async def read(self) -> bytes:
         content = self._reply.content
         if self._broken is None:
             try:
-                return await content.readany()
+                if self._since_turn > _TURN:
+                    self._since_turn = 0
+                    await asyncio.sleep(0)
+                chunk = await content.readany()
+                self._since_turn += len(chunk)
+                return chunk
             except _FAILURES as failure:
                 self._broken = type(failure).__name__
             # aiohttp raises ahead of the bytes that it holds, and they may be a whole reply.

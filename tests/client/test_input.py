@@ -1,6 +1,7 @@
 """Questions in mid-call: the same callbacks on both generations."""
 
 import asyncio
+import contextlib
 import contextvars
 
 import pytest
@@ -215,3 +216,34 @@ async def test_results_of_rounds_are_not_cached(modern, connect):
     await mcp.read_resource("a://b")
     await mcp.read_resource("a://b")
     assert modern.count("resources/read") == 4
+
+
+async def test_a_rollback_between_rounds_does_not_start_the_tool_again(modern, connect):
+    def ask(x):
+        x.run()
+        question = {"q": {"method": "elicitation/create", "params": FORM["params"]}}
+        x.result({"resultType": "input_required", "inputRequests": question, "requestState": "s"})
+        modern.version = raw.LEGACY
+
+    modern.on("tools/call", ask)
+    with contextlib.suppress(mcpline.McpError):
+        await connect(modern, on_elicit=lambda _: True).call_tool("charge")
+    assert modern.runs == 1
+
+
+async def test_a_question_outlives_the_get_connection_that_brought_it(legacy, connect):
+    async def tool(x):
+        asking = asyncio.create_task(legacy.streams[0].ask(**FORM))
+        try:
+            await asking
+        finally:
+            asking.cancel()
+        x.result(x.run())
+
+    async def person(_):
+        legacy.streams[0].drop()  # a balancer's idle timeout, while the person thinks
+        await legacy.until(lambda: len(legacy.streams) > 1)
+        return True
+
+    legacy.on("tools/call", tool)
+    assert (await connect(legacy, on_elicit=person).call_tool("t")).text == "ok"

@@ -129,3 +129,43 @@ async def test_a_call_that_times_out_in_the_queue_was_never_sent(modern, connect
     assert not caught.value.maybe_executed
     first.cancel()
     assert (await mcp.call_tool("t")).text == "ok"
+
+
+@pytest.mark.parametrize("fault", ["deadline", "raises"])
+async def test_a_response_that_a_handler_loses_frees_its_slot(modern, connect, fault):
+    async def audit(request, call_next):
+        response = await call_next(request)
+        if request.method == "tools/call":
+            if fault == "raises":
+                raise RuntimeError("the audit log is down")
+            await asyncio.sleep(5)
+        return response
+
+    modern.always("tools/call", raw.stream(": working\n\n", then=raw.hang))
+    mcp = connect(modern, attempt_handlers=[audit], max_connections=1)
+    with pytest.raises((mcpline.CallTimeout, RuntimeError)):
+        await mcp.call_tool("t", timeout=0.3)
+    assert await mcp.list_tools() == []
+
+
+async def test_giving_up_during_initialize_leaves_no_session(legacy, connect):
+    async def slow(x):
+        call.cancel()
+        await asyncio.wait([call])
+        legacy.initialize(x)
+
+    legacy.on("initialize", slow)
+    mcp = connect(legacy)
+    call = asyncio.create_task(mcp.call_tool("t"))
+    await asyncio.wait([call])
+    await mcp.aclose()
+    assert (legacy.count("DELETE"), legacy.sessions) == (1, set())
+
+
+async def test_closing_many_sessions_needs_few_sockets(legacy, connect):
+    mcp = connect(legacy)
+    for n in range(300):
+        await mcp.with_options(auth=f"tenant-{n}").ping()
+    await mcp.aclose()
+    assert not legacy.sessions
+    assert legacy.connections <= 100

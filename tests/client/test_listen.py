@@ -101,3 +101,24 @@ async def test_a_server_that_cannot_announce_changes(server, connect):
     server.always("subscriptions/listen", raw.error(-32601, "Method not found", status=404))
     with pytest.raises(mcpline.McpError, match=r"405|Method not found"):
         await connect(server).listen().__aenter__()
+
+
+async def test_listening_when_the_headers_wait_for_the_first_event(legacy, connect):
+    async def get(x):
+        await legacy.until(lambda: legacy.count("resources/subscribe"))
+        x.begin()
+        x.notify("notifications/resources/updated", uri="a://1")
+        await x.hang()
+
+    legacy.on("GET", get)
+    async with connect(legacy).listen(uris=["a://1"]) as changes:
+        assert await anext(changes) == mcpline.ResourceUpdated("a://1")
+
+
+@pytest.mark.parametrize("page", [raw.http(200, "<html>Back soon"), raw.http(400)])
+async def test_listening_outlasts_a_maintenance_page(server, connect, page):
+    async with connect(server).listen(tools=True) as changes:
+        server.on("ping", page)
+        server.on("subscriptions/listen", page)
+        server.streams[0].drop()
+        assert await anext(changes) == mcpline.Missed()

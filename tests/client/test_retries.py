@@ -1,8 +1,10 @@
 """When a request is sent again, judged by how often the server ran the tool."""
 
 import asyncio
+import contextlib
 import email.utils
 import pickle
+import time
 
 import pytest
 import tenacity
@@ -205,3 +207,47 @@ async def test_an_error_body_that_stalls_keeps_its_status(modern, connect):
     modern.on("tools/call", lambda x: (x.begin({}, 502), x.chunk("gateway"), x.hang())[-1])
     with pytest.raises(mcpline.HttpError, match=r"502.*gateway"):
         await connect(modern).call_tool("t")
+
+
+@pytest.mark.parametrize("code", [-32020, -32022])
+async def test_an_error_after_progress_is_not_a_refusal(server, connect, code):
+    def fail_late(x):
+        x.run()
+        x.begin()
+        x.notify("notifications/progress", progressToken=x.id, progress=1)
+        x.event({"jsonrpc": "2.0", "id": x.id, "error": {"code": code, "message": "upstream"}})
+        x.end()
+
+    server.always("tools/call", fail_late)
+    with pytest.raises(mcpline.RpcError) as caught:
+        await connect(server).call_tool("charge")
+    assert (server.runs, caught.value.maybe_executed) == (1, True)
+
+
+@pytest.mark.parametrize("code", [-32020, -32022])
+async def test_a_legacy_tools_own_error_code_is_not_a_refusal(legacy, connect, code):
+    legacy.always("tools/call", raw.after_running(raw.error(code, "Card declined")))
+    with pytest.raises(mcpline.RpcError) as caught:
+        await connect(legacy).call_tool("charge")
+    assert (legacy.runs, caught.value.maybe_executed) == (1, True)
+
+
+@pytest.mark.parametrize("page", [raw.http(503, "Back soon"), raw.http(200, "<html>")])
+async def test_a_redirect_that_led_to_a_failure_is_not_remembered(server, connect, page):
+    mcp = connect(server)
+    await mcp.ping()
+    server.on("tools/call", raw.http(307, headers={"Location": "/maintenance"}))
+    server.always("*", lambda x: server.behave(x) if x.path == "/mcp" else page(x))
+    for _ in range(2):
+        with contextlib.suppress(mcpline.McpError):
+            await mcp.call_tool("t")
+    assert (await mcp.call_tool("t")).text == "ok"
+
+
+async def test_a_restart_while_the_loop_was_busy(server, connect):
+    mcp = connect(server)
+    await mcp.call_tool("t")
+    server.seen[-1].writer.get_extra_info("socket").shutdown(2)  # the old process exits
+    server.sessions.clear()
+    time.sleep(0.2)  # noqa: ASYNC251  as in subprocess.wait(): the loop does not run
+    assert (await mcp.call_tool("t")).text == "ok"

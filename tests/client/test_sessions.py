@@ -1,6 +1,7 @@
 """Finding the generation, and surviving what happens to sessions."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -317,3 +318,112 @@ async def test_log_level(server, connect):
         assert levels == ["warning", "warning", "debug"]
     else:
         assert [x.params["level"] for x in server.of("logging/setLevel")] == ["warning", "debug"]
+
+
+@pytest.mark.parametrize(
+    "refuse",
+    [
+        raw.error(-32000, "Bad Request: No valid session ID provided", status=400),
+        raw.error(-32600, "Server not initialized", status=400),
+        raw.error(-32001, "Session not found", status=404),
+        raw.error(-32600, "Invalid Request", status=400),
+    ],
+)
+async def test_a_rollback_to_a_server_that_echoes_the_id(modern, connect, refuse):
+    mcp = connect(modern)
+    await mcp.call_tool("t")
+    modern.version = LEGACY
+    modern.always(
+        "*", lambda x: modern.behave(x) if x.session or x.method == "initialize" else refuse(x)
+    )
+    assert (await mcp.call_tool("t")).text == "ok"
+
+
+async def test_a_rollback_to_a_server_that_ignores_the_version_header(modern, connect):
+    def lenient(x):
+        if x.method == "server/discover":
+            return x.error(-32601, "Method not found")
+        x.headers.pop("MCP-Protocol-Version", None)
+        return modern.behave(x)
+
+    mcp = connect(modern)
+    await mcp.ping()
+    modern.version, modern.issues_sessions = LEGACY, False
+    modern.always("*", lenient)
+    await mcp.ping()
+    assert (await mcp.server_info()).protocol_version == LEGACY
+
+
+@pytest.mark.parametrize(
+    "refuse",
+    [
+        raw.error(-32602, "Invalid params: _meta is required", status=400),
+        raw.error(-32600, "Invalid Request", status=400),
+    ],
+)
+async def test_an_upgrade_to_a_server_that_only_says_invalid(legacy, connect, refuse):
+    mcp = connect(legacy)
+    await mcp.call_tool("t")
+    legacy.version = MODERN
+    legacy.always("*", lambda x: legacy.behave(x) if "_meta" in x.params else refuse(x))
+    with contextlib.suppress(mcpline.McpError):
+        await mcp.call_tool("t")
+    assert (await mcp.call_tool("t")).text == "ok"
+
+
+@pytest.mark.parametrize(
+    "dead",
+    [
+        pytest.param(raw.stream(), id="empty stream"),
+        pytest.param(raw.http(202), id="202"),
+        pytest.param(raw.drop, id="drop"),
+        pytest.param(raw.hang, id="hang"),
+        pytest.param(raw.http(502, "Bad Gateway"), id="502"),
+        pytest.param(raw.http(503, "Session not found"), id="503"),
+        pytest.param(raw.error(-32603, "Internal error", status=500), id="500 with id"),
+    ],
+)
+async def test_a_dead_session_does_not_stay_in_use(legacy, connect, dead):
+    mcp = connect(legacy, probe_timeout=0.2)
+    await mcp.ping()
+    legacy.always("*", lambda x: dead(x) if x.session == "s1" else legacy.behave(x))
+    with pytest.raises(mcpline.McpError):
+        await mcp.call_tool("t", timeout=0.5)
+    assert (await mcp.call_tool("t")).text == "ok"
+
+
+async def test_a_ping_during_initialize_is_answered_in_its_session(legacy, connect):
+    async def initialize(x):
+        legacy.sessions.add("s0")
+        x.begin({**raw.SSE, "Mcp-Session-Id": "s0"})
+        await x.ask("ping")
+        x.event(x.answer({"protocolVersion": LEGACY, "capabilities": {}}))
+        x.end()
+
+    legacy.on("initialize", initialize)
+    await connect(legacy).call_tool("t")
+    assert legacy.of("reply")[0].session == "s0"
+
+
+async def test_an_initialize_whose_stream_broke_is_issued_again(legacy, connect):
+    legacy.on("initialize", raw.stream(": hello\n\n", then=raw.drop))
+    assert (await connect(legacy).call_tool("t")).text == "ok"
+
+
+async def test_a_silent_probe_is_not_paid_by_every_tenant(legacy, connect):
+    legacy.always("server/discover", raw.hang)
+    mcp = connect(legacy, probe_timeout=0.2)
+    for n in range(5):
+        await mcp.with_options(auth=f"tenant-{n}").ping()
+    assert legacy.count("server/discover") <= 2
+
+
+async def test_deep_capabilities_give_a_value_or_an_mcp_error(modern, connect):
+    deep = {}
+    for _ in range(600):
+        deep = {"a": deep}
+    modern.on(
+        "server/discover", raw.result({"supportedVersions": [raw.MODERN], "capabilities": deep})
+    )
+    with pytest.raises(mcpline.LimitError):
+        await connect(modern).server_info()

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import tracemalloc
 import zlib
 
 import pytest
@@ -327,3 +328,51 @@ def test_any_json_gives_a_value_or_an_mcp_error(value, place, status, streamed, 
     for outcome in asyncio.run(outcomes()):
         if isinstance(outcome, BaseException) and not isinstance(outcome, mcpline.McpError):
             raise outcome
+
+
+async def test_endless_short_data_lines_cost_no_more_than_the_limit(modern, connect):
+    async def endless(x):
+        x.begin()
+        while True:
+            x.chunk(b"data: xx\n" * 8000)
+            await x.writer.drain()
+
+    modern.on("tools/call", endless)
+    mcp = connect(modern, max_message_bytes=2**21)
+    await mcp.ping()
+    tracemalloc.start()
+    try:
+        with pytest.raises(mcpline.LimitError):
+            await mcp.call_tool("t")
+        assert tracemalloc.get_traced_memory()[1] < 6 * 2**21
+    finally:
+        tracemalloc.stop()
+
+
+async def test_compressed_heartbeats_do_not_stretch_the_deadline(modern, connect):
+    packer = zlib.compressobj(1, wbits=31)
+    body = packer.compress(b":\n" * 2**26)
+
+    def flood(x):
+        reply = f'data: {{"id": {x.id}, "result": {{}}}}\n\n'.encode()
+        headers = {**raw.SSE, "Content-Encoding": "gzip"}
+        x.http(200, body + packer.compress(reply) + packer.flush(), headers)
+
+    modern.on("tools/call", flood)
+    with pytest.raises(mcpline.CallTimeout):
+        await connect(modern).call_tool("t", timeout=0.2)
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(202, "text/event-stream"), (202, "application/json"), (200, "text/html")]
+)
+async def test_what_cannot_become_a_reply_fails_at_once(server, connect, status, kind):
+    async def answer(x):
+        x.begin({"Content-Type": kind}, status)
+        if status == 200:
+            x.chunk("<html>")
+        await x.hang()
+
+    server.on("tools/call", answer)
+    with pytest.raises(mcpline.ProtocolError):
+        await connect(server).call_tool("t")

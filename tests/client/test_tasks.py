@@ -106,3 +106,28 @@ async def test_a_tasks_question_can_be_put_off(tasks, connect, clock):
         await mcp.call_tool("t")
     assert await mcp.resume(caught.value.pending, {"q": True}, returns=int) == 7
     assert (tasks.count("tools/call"), tasks.count("tasks/update")) == (1, 1)
+
+
+async def test_a_new_token_while_polling_never_gives_the_task_as_the_result(modern, connect):
+    task = {"taskId": "t1", "status": "working", "pollIntervalMs": 1}
+    modern.always("tools/call", raw.result({"resultType": "task", **task}))
+    modern.on("tasks/get", raw.http(401))
+    modern.always(
+        "tasks/get", raw.result({**task, "status": "completed", "result": raw.text("ok")})
+    )
+    tokens = iter(["old-token", "new-token"])
+    mcp = connect(modern, auth=lambda: next(tokens))
+    assert (await mcp.call_tool("export", idempotent=True)).text == "ok"
+
+
+async def test_cancelling_a_task_does_not_queue_behind_slow_calls(modern, connect):
+    task = {"resultType": "task", "taskId": "t1", "status": "working", "pollIntervalMs": 9000}
+    modern.on("tools/call", raw.result(task), raw.hang)
+    mcp = connect(modern, max_connections=1)
+    calls = [asyncio.create_task(mcp.call_tool("t")) for _ in range(2)]
+    await modern.until(lambda: modern.count("tools/call") == 2)
+    calls[0].cancel()
+    await modern.until(lambda: modern.count("tasks/cancel"))
+    assert not calls[1].done()
+    calls[1].cancel()
+    await asyncio.wait(calls)

@@ -14,6 +14,8 @@ class FollowUpHandler:
 
     async def __call__(self, request: Request, call_next: Next) -> Response:
         call, exposure = request.call, request.call.exposure
+        if call.task_id is not None and request.method == "tools/call":
+            call.task_id = None  # the call has begun again, and its earlier task is not this one
         if (resumed := call.resumed) is not None and resumed.task_id is None:
             response = Response(result=resumed.as_result())
         else:

@@ -2,11 +2,11 @@
 
 from typing import Final
 
-import attrs
 from yarl import URL
 
 from ..errors import TransportError
 from ..pipeline import Next, Request, Response
+from ..protocol.headers import media_type
 from ..steps import redirects
 from ..steps.backoff import wait_to_retry
 from ..steps.replies import http_error
@@ -29,7 +29,7 @@ class RetryHandler:
         signer = identity.credential and identity.credential.signer
         url = identity.url or self._url
         while True:
-            sent = request if url is None else attrs.evolve(request, url=url)
+            sent = request if url is None else request.with_url(url)
             if identity.cookies is not None and (cookies := identity.cookie_header(sent.url)):
                 own = sent.headers.get("Cookie")
                 sent = sent.with_headers({"Cookie": f"{own}; {cookies}" if own else cookies})
@@ -48,11 +48,17 @@ class RetryHandler:
                 ):
                     continue
                 raise
+            except BaseException:
+                if call.body is not None:  # an attempt handler failed while it held the response
+                    call.body.close()
+                raise
             if "Set-Cookie" in response.headers:
                 identity.keep_cookies(response.headers, sent.url)
             if signer:
                 signer.observe(response.headers)
             status = response.status
+            if url is not None and not 300 <= status < 400:
+                self._remember(request, url, response)
             if status < 300:
                 return response
             refused = status in (307, 308, 429) or (
@@ -60,20 +66,27 @@ class RetryHandler:
             )
             if refused and counted:
                 call.refused(response)
-            if status in (404, 405, 410):  # a remembered address may have moved back
-                identity.url = self._url = None
             if hops < _MOST_REDIRECTS and (target := redirects.target(sent, response)):
                 response.close(linger=True)
                 url, hops = target, hops + 1
-                self._remember(request, target)
             elif status < 400 or not await self._wait(sent, response, refused=refused):
                 return response
 
-    def _remember(self, request: Request, url: URL) -> None:
-        first = request.call.runtime.url
-        if url.query == first.query and url.path.rstrip("/") == first.path.rstrip("/"):
-            self._url = url
-        request.call.identity.url = url
+    def _remember(self, request: Request, url: URL, response: Response) -> None:
+        """Keep a redirect's target for as long as it answers like an MCP endpoint."""
+        identity, first, status = request.call.identity, request.call.runtime.url, response.status
+        if request.kind != "request":
+            return
+        if (
+            status >= 500
+            or status in (404, 405, 410)
+            or media_type(response.headers) == "text/html"
+        ):
+            identity.url = self._url = None
+        elif identity.url is not url:
+            identity.url = url
+            if url.query == first.query and url.path.rstrip("/") == first.path.rstrip("/"):
+                self._url = url
 
     async def _wait(self, request: Request, response: Response, *, refused: bool) -> bool:
         """Wait for another attempt after an HTTP error, and close it, if there may be one."""

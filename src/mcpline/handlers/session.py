@@ -7,7 +7,7 @@ import functools
 import logging
 from typing import Final
 
-from ..errors import McpError
+from ..errors import CallTimeout, LimitError, McpError, ProtocolError, TransportError
 from ..pipeline import END_SESSION, SERVER_INFO, Next, Request, Response
 from ..protocol import jsonrpc
 from ..protocol.jsonrpc import Json
@@ -20,7 +20,6 @@ from ..sessions.session import Session
 from ..steps.replies import result_of
 
 logger = logging.getLogger("mcpline")
-_TASKS: Final = frozenset({"tasks/get", "tasks/update", "tasks/cancel"})
 _SPECIAL: Final = frozenset({SERVER_INFO, END_SESSION, "subscriptions/listen"})
 
 
@@ -30,6 +29,8 @@ class SessionHandler:
     def __init__(self) -> None:
         #: The revision that the last probe found, which spares a new identity its own probe.
         self._found: str | None = None
+        #: How many probes in a row have got no real answer from a server that took `initialize`.
+        self._unanswered = 0
 
     async def __call__(self, request: Request, call_next: Next) -> Response:
         if request.method in _SPECIAL and (own := await self._answer(request, call_next)):
@@ -54,9 +55,10 @@ class SessionHandler:
 
     async def _send_legacy(self, session: Session, request: Request) -> Response:
         call, exposure = request.call, request.call.exposure
-        if request.method in _TASKS and call.task_id is not None:
+        if _continues(request):
             raise McpError(
-                f"Tasks need a server of {MODERN}, and this one speaks {session.version}."
+                f"{request.label} continues a task or an input round, which needs a server of "
+                f"{MODERN}. This one speaks {session.version}."
             )
         session.calls[call] = None if session.events is None else contextvars.copy_context()
         try:
@@ -67,6 +69,13 @@ class SessionHandler:
             if request.id is not None and call.exposure > exposure:
                 params = {"requestId": request.id, "reason": "The client stopped waiting."}
                 session.errand("notifications/cancelled", params, "notification")
+                session.suspect |= session.id is not None and isinstance(
+                    call.interruption, CallTimeout
+                )
+            raise
+        except (ProtocolError, TransportError):
+            # Silence, an empty answer and a dropped connection are also ways to lose a session.
+            session.suspect |= session.id is not None and call.exposure > exposure
             raise
         finally:
             session.leave(call)
@@ -93,13 +102,21 @@ class SessionHandler:
         if verdict is Verdict.DOUBT:
             return False
         if verdict is Verdict.REFUSED_IF_CHANGED:
-            try:
-                if resent or (await self._session(request, send)).version == session.version:
-                    return False
-            except McpError:
+            if resent or not await self._has_changed(session, request, response, send):
                 return False
         call.refused(response)
-        return not resent
+        return response.refused and not resent
+
+    async def _has_changed(
+        self, old: Session, request: Request, response: Response, send: Next
+    ) -> bool:
+        try:
+            version = (await self._session(request, send)).version
+        except McpError:
+            return False
+        # An error under the request's id may be the tool's, so a guess at the generation won't do.
+        answered = jsonrpc.same_id((response.message or {}).get("id"), request.id)
+        return version != old.version and (version == self._found or not answered)
 
     async def _session(self, request: Request, send: Next) -> Session:
         call = request.call
@@ -115,24 +132,21 @@ class SessionHandler:
         return session
 
     async def _negotiate(self, opener: Request, *, send: Next, patience: float) -> Session:
-        negotiation = Negotiation(opener, send)
-        if suspect := opener.call.identity.sessions.get(opener.call.options.profile):
+        call, negotiation = opener.call, Negotiation(opener, send)
+        if suspect := call.identity.sessions.get(call.options.profile):
             if await negotiation.is_alive(suspect, patience):
                 suspect.suspect = False
-                if (
-                    suspect.events is not None
-                    and suspect.events.connections
-                    and any(opener.call.options.profile)
-                ):
+                if suspect.events and suspect.events.has_opened and any(call.options.profile):
                     suspect.events.start()
                 return suspect
-            logger.warning(
-                "Starting afresh with %s, whose session is gone", opener.call.runtime.address
-            )
-            suspect.retire()
+            logger.warning("Starting afresh with %s, whose session is gone", call.runtime.address)
             self._found = None
         session = await negotiation.open(patience=patience, expect_legacy=self._found in LEGACY)
-        if negotiation.conclusive:
+        if suspect:  # only now: in an outage there is no new one, and the old one may yet answer
+            suspect.retire()
+        # One failed probe may be an outage. Two are how this server meets a probe.
+        self._unanswered = 0 if negotiation.conclusive else self._unanswered + 1
+        if negotiation.conclusive or self._unanswered > 1:
             self._found = session.version
         return session
 
@@ -158,8 +172,19 @@ class SessionHandler:
         return Response(message=jsonrpc.result(request.id, _describe(session)))
 
 
+def _continues(request: Request) -> bool:
+    """Whether a legacy server would take `request` for a new call, or not know it at all."""
+    if request.call.task_id is not None:
+        return True
+    params = request.params or ()
+    return not request.safe and ("requestState" in params or "inputResponses" in params)
+
+
 def _describe(session: Session) -> Json:
-    greeting = copy.deepcopy(session.greeting or {})
+    try:
+        greeting = copy.deepcopy(session.greeting or {})
+    except RecursionError:
+        raise LimitError("The server's description of itself is nested too deeply.") from None
     meta = greeting.get("_meta")
     named = meta.get(META_SERVER_INFO) if isinstance(meta, dict) else None
     capabilities = greeting.get("capabilities")

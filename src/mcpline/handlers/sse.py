@@ -10,6 +10,7 @@ from ..steps.streams import Reader, last_id, read_body
 
 _FAILURE_BYTES: Final = 2**20
 _FAILURE_SECONDS: Final = 2.0
+_HOPELESS_SECONDS: Final = 0.25
 
 
 class SseHandler:
@@ -26,7 +27,10 @@ class SseHandler:
             if response.status >= 300:
                 await _read_failure(request, response)
             elif kind == "request" or kind == "stream":
-                if headers.media_type(response.headers) == sse.CONTENT_TYPE:
+                media = headers.media_type(response.headers)
+                if response.status == 202 or media == "text/html":  # not worth waiting for
+                    await _read_briefly(request, response, _HOPELESS_SECONDS)
+                if media == sse.CONTENT_TYPE and (response.status != 202 or response.content):
                     await Reader(request, call_next).read_stream(response)
                 elif kind == "request":
                     await Reader(request, call_next).read_json(response)
@@ -42,13 +46,18 @@ class SseHandler:
         return response
 
 
-async def _read_failure(request: Request, response: Response) -> None:
-    """Read enough of an HTTP error to explain it. A body that stalls must not hide the status."""
+async def _read_briefly(request: Request, response: Response, seconds: float) -> None:
     if response.stream is not None:
         with contextlib.suppress(CallTimeout):
-            await request.call.child(_FAILURE_SECONDS).run(
+            await request.call.child(seconds).run(
                 lambda _: read_body(response, _FAILURE_BYTES), request
             )
+        response.close(linger=True)
+
+
+async def _read_failure(request: Request, response: Response) -> None:
+    """Read enough of an HTTP error to explain it. A body that stalls must not hide the status."""
+    await _read_briefly(request, response, _FAILURE_SECONDS)
     data = response.content
     if headers.media_type(response.headers) == sse.CONTENT_TYPE:
         events = sse.EventParser(len(data) + 1).feed(data + b"\n\n")

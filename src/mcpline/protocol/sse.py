@@ -76,11 +76,12 @@ class EventParser:
             lines[0] = lines[0].removeprefix(_BOM)
         events = []
         data, kind, size, limit = self._data, self._type, self._size, self._limit
+        old = len(data)
         for line in lines:
             if not line:
                 if data:
                     events.append((kind, b"\n".join(data)))
-                    data, size = [], 0
+                    data, size, old = [], 0, 0
                 kind, self.last_id = b"", self._id
                 continue
             if line == b"event: message":
@@ -91,9 +92,10 @@ class EventParser:
                 name, _, value = line.partition(b":")
                 value = value.removeprefix(b" ")
             if name == b"data":
+                # Further lines count whole, so that a flood of empty ones soon meets the limit.
+                size += len(line) + 1 if data else len(value)
                 data.append(value)
-                size += len(value) + 1
-                if size - 1 > limit:
+                if size > limit:
                     raise EventTooLarge
             elif name == b"event":
                 kind = b"" if value == b"message" else value
@@ -101,5 +103,7 @@ class EventParser:
                 self._id = value
             elif name == b"retry" and value.isdigit() and len(value) < 16:
                 self.retry = int(value) / 1000
+        if len(data) > old + 1:  # an object for each short line would take many times their size
+            data[old:] = [b"\n".join(data[old:])]
         self._data, self._type, self._size = data, kind, size
         return events

@@ -29,34 +29,40 @@ class Verdict(enum.Enum):
 
 _session = re.compile(r"session|not (yet |been )?initiali[sz]ed|initiali[sz]e\w* (request|first)")
 _own_session = re.compile(r"\bsession\b|not initiali[sz]ed|before initiali[sz]")
-_revision = re.compile(r"protocol[ _-]?version|clientcapabilities|params\._meta|mcp-method")
+_revision = re.compile(r"protocol[ _-]?version|clientcapabilities|\b_meta\b|mcp-method")
 _dated = re.compile(r"\b20\d\d-\d\d-\d\d\b")
 
 
 def judge(
-    status: int, message: Json | None, body: bytes, *, id: object, version: str, has_session: bool
+    status: int,
+    message: Json | None,
+    body: bytes,
+    *,
+    id: object,
+    method: str,
+    version: str,
+    has_session: bool,
 ) -> Verdict:
     """The verdict on an HTTP error or an error reply to the request `id`."""
     error = jsonrpc.error_of(message)
     code = error[0] if error else None
     text = (f"{error[1]} {error[2]}" if error else body.decode("latin-1"))[:2000].lower()
     answered = message is not None and id is not None and jsonrpc.same_id(message.get("id"), id)
-    if code == jsonrpc.UNSUPPORTED_VERSION:
-        return Verdict.REFUSED
-    if status in (429, 502, 503, 504) or 300 <= status < 400:
+    if status == 429 or 300 <= status < 400:
         return Verdict.OWN
     lost = code == jsonrpc.SESSION_NOT_FOUND or bool(_session.search(text))
+    of_revision = bool(_revision.search(text))
     if version == MODERN:
-        if code in (jsonrpc.HEADER_MISMATCH, jsonrpc.MISSING_CAPABILITY) or status in (401, 403):
-            return Verdict.OWN
-        if status in (400, 404, 405, 422) and (not answered or _revision.search(text)):
-            return Verdict.REFUSED_IF_CHANGED
-        # Forgetting a modern server's generation costs one probe and loses nothing.
-        suspicious = lost or _revision.search(text) or not answered
-        return Verdict.DOUBT if suspicious else Verdict.OWN
-    if code == jsonrpc.HEADER_MISMATCH:
-        return Verdict.REFUSED
-    if status == 400 and _revision.search(text):
+        return _on_modern(
+            status, code, answered=answered, foreign=lost or of_revision, method=method
+        )
+    if status >= 502:
+        return Verdict.UNCLEAR if has_session else Verdict.OWN
+    # A legacy tool may use these codes for errors of its own, which come under 200.
+    if code in (jsonrpc.HEADER_MISMATCH, jsonrpc.UNSUPPORTED_VERSION):
+        if 400 <= status < 500 or offered_revisions(message):
+            return Verdict.REFUSED
+    if status == 400 and of_revision:
         return Verdict.REFUSED_IF_CHANGED if answered else Verdict.REFUSED
     if status == 404 and has_session:
         own = answered and not lost and code in (jsonrpc.RESOURCE_NOT_FOUND, jsonrpc.INVALID_PARAMS)
@@ -66,10 +72,25 @@ def judge(
     if status < 300 and answered:
         if has_session and _own_session.search(text):
             return Verdict.DOUBT
-        return Verdict.UNCLEAR if lost or _revision.search(text) else Verdict.OWN
-    if lost or status == 410:
-        return Verdict.DOUBT
-    return Verdict.OWN if answered and status != 404 else Verdict.UNCLEAR
+        return Verdict.UNCLEAR if lost or of_revision else Verdict.OWN
+    return Verdict.DOUBT if lost or status == 410 else Verdict.UNCLEAR
+
+
+def _on_modern(
+    status: int, code: int | None, *, answered: bool, foreign: bool, method: str
+) -> Verdict:
+    """`foreign` says that the error speaks of a session or a revision, as a legacy server would."""
+    if code == jsonrpc.UNSUPPORTED_VERSION:
+        return Verdict.REFUSED
+    if code in (jsonrpc.HEADER_MISMATCH, jsonrpc.MISSING_CAPABILITY) or status in (401, 403):
+        return Verdict.OWN
+    if code == jsonrpc.METHOD_NOT_FOUND and method in ("ping", "subscriptions/listen"):
+        return Verdict.REFUSED_IF_CHANGED
+    if status in (400, 404, 405, 422):
+        if not answered or foreign or code in (jsonrpc.INVALID_REQUEST, -32000):
+            return Verdict.REFUSED_IF_CHANGED
+    # Forgetting a modern server's generation costs one probe and loses nothing.
+    return Verdict.DOUBT if status < 502 and (foreign or not answered) else Verdict.OWN
 
 
 def offered_revisions(message: Json | None) -> list[str] | None:

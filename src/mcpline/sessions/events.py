@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from ..errors import HttpError, McpError, ProtocolError, TransportError
 from ..protocol.models import Notification
 from ..protocol.revisions import ACKNOWLEDGED
+from ..state.call import Call
 from ..steps.backoff import delay_after
 from ..steps.replies import failure_of
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from .session import Session
 
 logger = logging.getLogger("mcpline")
-_BRIEFLY: Final = 1.0
+# Some servers and proxies hold back the headers until the first event.
+_PRESUME_OPEN_AFTER: Final = 1.0
 
 
 class EventStream:
@@ -29,6 +31,9 @@ class EventStream:
         self.is_open = False
         #: How many times it has opened.
         self.connections = 0
+        #: Whether the server has ever really answered with a stream.
+        self.has_opened = False
+        self._call: Call | None = None
         #: Why it stopped trying, if it did.
         self.failure: McpError | None = None
         self.taps: set[Callable[[Notification], None]] = set()
@@ -45,15 +50,6 @@ class EventStream:
             self.failure = None
             self._task = self._session.background().spawn(self._run())
 
-    async def start_briefly(self) -> None:
-        """Start, and wait a moment for the server's answer: its first question may need it."""
-        self.start()
-        timer = self._session.background().clock.call_later(_BRIEFLY, self._announce)
-        try:
-            await self.changed()
-        finally:
-            timer.cancel()
-
     async def changed(self) -> None:
         """Wait until the stream opens, drops or stops."""
         await self._change.wait()
@@ -61,6 +57,8 @@ class EventStream:
     def close(self) -> None:
         if self._task is not None:
             self._task.cancel()
+        if self._call is not None and self._call.inbound is not None:
+            self._call.inbound.close()
         self._task, self.is_open = None, False
         self._announce()
 
@@ -68,11 +66,16 @@ class EventStream:
         self._change.set()
         self._change = asyncio.Event()
 
-    def _notified(self, notification: Notification) -> None:
-        if notification.method == ACKNOWLEDGED:
+    def _opened(self) -> None:
+        if not self.is_open:
             self.is_open = True
             self.connections += 1
             self._announce()
+
+    def _notified(self, notification: Notification) -> None:
+        if notification.method == ACKNOWLEDGED:
+            self.has_opened = True
+            self._opened()
         else:
             for tap in self.taps:
                 tap(notification)
@@ -82,9 +85,14 @@ class EventStream:
         while self.failure is None:
             call = session.background(math.inf)
             call.tap, call.parser = self._notified, parser
+            call.inbound = self._call.inbound if self._call else None
+            self._call = call
             request = session.request(call, "", kind="stream")
             request.safe = False  # this loop is the retry
-            began = call.clock.now()
+            began, timer = (
+                call.clock.now(),
+                call.clock.call_later(_PRESUME_OPEN_AFTER, self._opened),
+            )
             try:
                 failure = failure_of(await call.run(session.send, request), request)
             except McpError as error:
@@ -93,15 +101,15 @@ class EventStream:
                 failure = ProtocolError(
                     f"A handler raised {type(error).__name__} on the GET stream."
                 )
+            finally:
+                timer.cancel()
             parser, self.is_open = call.parser, False
             if failure is not None and not self._may_pass(failure):
                 if parser is not None and parser.last_id:
                     parser.last_id = b""  # the server may only have forgotten the position
                 else:
                     self.failure, self._task = call.report(failure), None
-                    session.suspect |= self.connections > 0 and not isinstance(
-                        failure, ProtocolError
-                    )
+                    session.suspect |= self.has_opened and not isinstance(failure, ProtocolError)
             self._announce()
             if self.failure is None:
                 failures = 1 if call.clock.now() - began > 10 else failures + 1
@@ -117,6 +125,6 @@ class EventStream:
         if isinstance(failure, TransportError) or status in (408, 429, 502, 503, 504):
             return True
         # 409: the server has not yet noticed that our last connection is gone.
-        return self.connections > 0 and (
+        return self.has_opened and (
             status == 409 or (status >= 500 and isinstance(failure, HttpError))
         )

@@ -12,6 +12,8 @@ from .session import Session
 
 # Under steady traffic a handshake always has a waiter, so one that hangs needs its own end.
 _PATIENCE: Final = 10.0
+# Seconds that an `initialize` which nobody waits for gets, to learn the session to end.
+_GRACE: Final = 1.0
 
 
 class Handshake:
@@ -23,7 +25,7 @@ class Handshake:
         self._call = first.detached(timeout, interactive=first.interactive)
         self._waiters = 0
         request = Request("the handshake", None, opener.headers, self._call)
-        self._task = first.spawn(self._run(negotiate, request))
+        self._task = first.spawn(self._run(negotiate, request), finish=True)
         first.identity.handshakes[first.options.profile] = self
 
     async def wait(self, call: Call) -> None:
@@ -36,7 +38,10 @@ class Handshake:
             self._waiters -= 1
             if not self._waiters and not self._task.done():
                 self._withdraw()
-                self._task.cancel()
+                if self._call.initializing and self._call.remaining() > 0:
+                    self._call.restart_deadline(_GRACE)
+                else:
+                    self._task.cancel()
         if self._task.cancelled():
             self._withdraw()
             raise McpError("The handshake was cancelled.")
@@ -52,7 +57,11 @@ class Handshake:
     ) -> Exception | None:
         call = self._call
         try:
-            call.identity.sessions[call.options.profile] = await call.run(negotiate, request)
+            session = await call.run(negotiate, request)
+            if self._waiters:
+                call.identity.sessions[call.options.profile] = session
+            else:
+                session.retire()
         except Exception as failure:
             timed_out = isinstance(failure, CallTimeout) and call.interruption is not None
             return None if timed_out else failure

@@ -76,7 +76,7 @@ async def _opened(events: EventStream) -> None:
     events.start()
     while events.running and not events.is_open:
         await events.changed()
-    if events.failure is not None and not events.connections:
+    if events.failure is not None and not events.has_opened:
         raise ProtocolError(f"The server has no stream to announce changes on: {events.failure}")
 
 

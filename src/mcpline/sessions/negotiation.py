@@ -8,8 +8,9 @@ from ..pipeline import Next, Request, Response
 from ..protocol import headers, jsonrpc
 from ..protocol.revisions import LEGACY, MODERN
 from ..protocol.verdicts import Verdict, newest_common, offered_revisions
+from ..steps.backoff import wait_to_retry
 from ..steps.replies import failure_of, result_of, revisions_text
-from ..steps.streams import OldTransport
+from ..steps.streams import BrokenBody, OldTransport
 from .events import EventStream
 from .session import Session, capabilities_of, client_info
 
@@ -49,13 +50,17 @@ class Negotiation:
     async def is_alive(self, session: Session, patience: float) -> bool:
         """Whether a session that may be dead still answers."""
         call = self._call.child(patience)
+        call.per_attempt = True
         request = session.request(call, "ping")
         request.safe = False
         try:
             response = await call.run(self._send, request)
         except (CallTimeout, ProtocolError, TransportError):
             return False
-        return not failure_of(response, request) or session.judge(response, request) is Verdict.OWN
+        failure = failure_of(response, request)
+        if failure is None or getattr(failure, "code", None) == jsonrpc.METHOD_NOT_FOUND:
+            return failure is None or response.status < 300
+        return response.status < 500 and session.judge(response, request) is Verdict.OWN
 
     async def _probe(self, patience: float) -> Session | None:
         """A modern session, or None where `initialize` is the thing to try."""
@@ -112,17 +117,11 @@ class Negotiation:
 
     async def _initialize(self) -> Session:
         blank = Session(self._opener, self._send, "")
+        self._call.initializing = True
         for attempt in range(2):
-            call = self._call.child()
-            params = {
-                "protocolVersion": self._offer,
-                "capabilities": capabilities_of(call, modern=False),
-                "clientInfo": client_info(call),
-            }
-            request = blank.request(call, "initialize", params)
-            response = await self._send(request)
+            request, response = await self._offer_revision(blank)
             other = newest_common(offered_revisions(response.message) or (), LEGACY)
-            if attempt or other is None or call.settings.protocol_version:
+            if attempt or other is None or self._call.settings.protocol_version:
                 break
             self._offer = other
         greeting = result_of(response, request)
@@ -131,7 +130,7 @@ class Negotiation:
         session = Session(
             self._opener, self._send, version if known else "", self._session_id(response)
         )
-        session.greeting = greeting
+        session.greeting, self._call.initializing = greeting, False
         try:
             if not known:
                 raise ProtocolError(revisions_text([str(version)]))
@@ -140,6 +139,21 @@ class Negotiation:
             session.retire()
             raise
         return session
+
+    async def _offer_revision(self, blank: Session) -> tuple[Request, Response]:
+        call = self._call.child()
+        params = {
+            "protocolVersion": self._offer,
+            "capabilities": capabilities_of(call, modern=False),
+            "clientInfo": client_info(call),
+        }
+        while True:
+            request = blank.request(call, "initialize", params)
+            try:
+                return request, await self._send(request)
+            except BrokenBody as failure:
+                if not await wait_to_retry(request, failure):
+                    raise
 
     async def _begin(self, session: Session) -> None:
         call = self._call.child()
@@ -152,7 +166,8 @@ class Negotiation:
             await set_log_level(session, self._opener)
         if any(call.options.profile):
             session.events = EventStream(session)
-            await session.events.start_briefly()
+            session.events.start()
+            await session.events.changed()  # the first call's question may need the stream
 
     def _session_id(self, response: Response) -> str | None:
         try:

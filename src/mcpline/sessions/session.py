@@ -143,6 +143,7 @@ class Session:
             response.message,
             response.content[:2000],
             id=request.id,
+            method=request.method,
             version=self.version,
             has_session=self.id is not None,
         )
@@ -175,4 +176,8 @@ class Session:
             call = self.background()
             request = self.request(call, "", kind="end")
             request.safe = False  # nobody needs it enough to retry a server that fails it
-            self._ending = call.spawn(call.run(self.send, request), finish=True)
+            self._ending = call.spawn(call.run(self._delete, request), finish=True)
+
+    async def _delete(self, request: Request) -> None:
+        async with request.call.runtime.goodbyes:
+            await self.send(request)

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from tenacity import RetryCallState
 
     from ..pending import PendingCall
-    from ..pipeline import Request, Response
+    from ..pipeline import Body, Request, Response
     from ..protocol.models import Notification
     from ..protocol.sse import EventParser
     from ..sessions.session import Session
+    from ..steps.inbound import Inbound
     from .identity import Identity
 
 T = TypeVar("T")
@@ -65,8 +66,13 @@ class Call:
     answers: Mapping[str, object] | None = None
     #: Sees each notification of a call that listens.
     tap: "Callable[[Notification], None] | None" = None
-    #: Where a legacy GET stream has got to, across its connections.
+    #: Where a legacy GET stream has got to, and its open questions, across its connections.
     parser: "EventParser | None" = None
+    inbound: "Inbound | None" = None
+    #: The latest body that the transport opened for it.
+    body: "Body | None" = None
+    #: Whether a handshake's `initialize` is out, so that the server may hold a session for it.
+    initializing = False
 
     _parent: "Call | None" = None
     _secrets: tuple[str, ...] = ()
@@ -148,7 +154,7 @@ class Call:
 
     def refused(self, response: "Response") -> None:
         """Note that `response` proves that the server did not act on its request."""
-        if not response.refused:
+        if not response.refused and not response.begun:
             response.refused = True
             self.exposure -= 1
 

@@ -15,6 +15,7 @@ from .deadlines import Deadlines
 
 T = TypeVar("T")
 logger = logging.getLogger("mcpline")
+_MOST_GOODBYES = 64
 
 
 class Runtime:
@@ -27,6 +28,8 @@ class Runtime:
         #: The URL as errors and logs show it.
         self.address = address(self.url)
         self.closed = False
+        #: Bounds the DELETEs in flight, since closing may end a thousand sessions at once.
+        self.goodbyes = asyncio.Semaphore(_MOST_GOODBYES)
         self.deadlines = Deadlines(clock)
         #: Run when closing begins, to start the messages that end sessions.
         self.farewells: list[Callable[[], None]] = []
@@ -59,6 +62,7 @@ class Runtime:
         """Take calls again after `aclose` has finished."""
         if self._closing is not None and self._closing.done():
             self.closed, self._closing = False, None
+            self.goodbyes = asyncio.Semaphore(_MOST_GOODBYES)  # it may be another event loop now
 
     async def aclose(self) -> None:
         """Fail the calls in flight, end the sessions and close the sockets."""

@@ -5,13 +5,11 @@ tenacity costs more than all of a call's handlers, so it comes in only after a f
 
 import logging
 import random
-from typing import TYPE_CHECKING
+
+import tenacity
 
 from ..errors import McpError
 from ..pipeline import Request, Response
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
 
 logger = logging.getLogger("mcpline")
 
@@ -23,8 +21,6 @@ async def wait_to_retry(
     response: Response | None = None,
 ) -> bool:
     """Spend one attempt, close `response` and wait. False if budget or deadline allow no more."""
-    import tenacity
-
     call, settings = request.call, request.call.settings
     stop = settings.retry_stop or tenacity.stop_after_attempt(settings.max_attempts)
     wait = settings.retry_wait or _jittered
@@ -60,5 +56,5 @@ def delay_after(failures: int, longest: float = 30) -> float:
     return min(0.125 * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
 
 
-def _jittered(state: "RetryCallState") -> float:
+def _jittered(state: tenacity.RetryCallState) -> float:
     return delay_after(state.attempt_number, longest=8)

@@ -43,8 +43,10 @@ def failure_of(response: Response, request: Request) -> McpError | None:
     challenged = status == 401 or (status == 403 and "WWW-Authenticate" in response.headers)
     if error is not None and not challenged:
         code, text, data = error
+        session = request.call.session
         if code in (jsonrpc.HEADER_MISMATCH, jsonrpc.UNSUPPORTED_VERSION):
-            request.call.refused(response)
+            if 400 <= status < 500 or (session is not None and session.modern):
+                request.call.refused(response)
         failure = RpcError(code, text, data, status=status)
         if code == jsonrpc.MISSING_CAPABILITY or "support" in text or "capabilit" in text.lower():
             failure.args = (str(failure) + callback_advice(f"{text} {data}", request.call.options),)

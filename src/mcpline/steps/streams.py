@@ -100,7 +100,10 @@ class Reader:
     async def read_stream(self, response: Response) -> None:
         """Set `message` from an event stream. A GET stream is read to its end instead."""
         request, call = self._request, self._request.call
-        parser = call.parser or sse.EventParser(self._limit)
+        parser, self._inbound = call.parser or sse.EventParser(self._limit), call.inbound
+        if request.method == "initialize" and (id := response.headers.get(headers.SESSION, "")):
+            if id.isprintable():  # what is said on this stream is said in the new session
+                self._request = request.with_headers({headers.SESSION: id})
         try:
             if request.kind == "stream":
                 call.parser = parser
@@ -110,9 +113,11 @@ class Reader:
                 await self._read_events(response, response, parser)
             elif not await self._read_events(response, response, parser):
                 response.close()
+                response.begun = True
                 await self._resume(response, parser)
         finally:
-            if self._inbound is not None:
+            if self._inbound is not None and request.kind != "stream":
+                response.begun = True
                 self._close()
 
     async def _read_events(self, source: Response, into: Response, parser: sse.EventParser) -> bool:
@@ -204,6 +209,8 @@ class Reader:
             from .inbound import Inbound
 
             self._inbound = Inbound(self._request, self._send)
+            if self._request.kind == "stream":
+                self._request.call.inbound = self._inbound
         return self._inbound.receive(message)
 
     def _close(self) -> None:
