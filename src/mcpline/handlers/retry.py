@@ -6,6 +6,7 @@ from yarl import URL
 
 from ..errors import TransportError
 from ..pipeline import Next, Request, Response
+from ..protocol import sse
 from ..protocol.headers import media_type
 from ..steps import redirects
 from ..steps.backoff import wait_to_retry
@@ -77,11 +78,8 @@ class RetryHandler:
         identity, first, status = request.call.identity, request.call.runtime.url, response.status
         if request.kind != "request":
             return
-        if (
-            status >= 500
-            or status in (404, 405, 410)
-            or media_type(response.headers) == "text/html"
-        ):
+        is_mcp = media_type(response.headers) in ("application/json", sse.CONTENT_TYPE)
+        if not (status < 300 and is_mcp) and status not in (400, 401, 403, 429):
             identity.url = self._url = None
         elif identity.url is not url:
             identity.url = url
