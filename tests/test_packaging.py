@@ -25,7 +25,7 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
     elif (ROOT / ".git").exists() and program("git"):
-        package = f"mcpline @ git+{ROOT.as_uri()}"
+        package = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this is not a git checkout")
     run(sys.executable, "-m", "venv", tmp_path / "venv")

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .client import CallOptions, Client, Page, ToolOptions
+from .client import Client, Page
 from .clock import Clock
 from .container import Container, connect
 from .conversion import register_type
@@ -53,6 +53,7 @@ from .protocol.models import (
 from .settings import Settings
 from .typed import TypedClient, prompt, resource, start, tool
 from .version import __version__
+from .view import CallOptions, ToolOptions
 
 if TYPE_CHECKING:
     from .pending import DEFER, PendingCall

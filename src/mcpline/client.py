@@ -1,24 +1,22 @@
 """The client: each method builds one request and sends it down the chain."""
 
-from collections.abc import Awaitable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypeVar, Unpack, overload
 
 import attrs
 from typing_extensions import TypeForm
 
-from . import checks, decoding
+from . import decoding, given
 from .credentials import Auth, as_auth
-from .pipeline import END_SESSION, SERVER_INFO, Handler, Kind, Next, Request, Response, build_chain
-from .protocol import jsonrpc, models, revisions
-from .protocol.dumping import dump
+from .pipeline import END_SESSION, SERVER_INFO, Handler, Next, build_chain
+from .protocol import models, revisions
 from .protocol.fields import is_list
-from .protocol.headers import is_token
 from .protocol.jsonrpc import Json
-from .protocol.markers import UNSET, Header
-from .settings import OnProgress, ViewSettings, refuse_unknown
-from .state.call import Call
+from .protocol.markers import UNSET
+from .settings import ViewSettings
 from .state.options import Options
 from .state.runtime import Runtime
+from .view import CallOptions, ToolOptions, View
 
 if TYPE_CHECKING:
     from .pending import PendingCall
@@ -36,29 +34,6 @@ _LISTED_BY: Final[dict[type, str]] = {
 }
 
 
-class CallOptions(TypedDict, total=False):
-    """What every call takes. `meta` goes into `_meta`, and `cache=False` reads from the server."""
-
-    timeout: float | None
-    on_progress: OnProgress | None
-    meta: Mapping[str, Any] | None
-    cache: bool
-
-
-class ToolOptions(CallOptions, total=False):
-    """What a tool call takes.
-
-    `idempotent` allows sending it again after a failure. `unwrap` says whether the value is inside
-    `{"result": ...}`. `raise_on_error` makes a failure raise even if the result is to be raw.
-    `mirror` gives arguments' `x-mcp-header` names, which spares a listing.
-    """
-
-    idempotent: bool
-    unwrap: bool | None
-    raise_on_error: bool
-    mirror: Mapping[str, str] | None
-
-
 @attrs.frozen
 class Page(Generic[T]):
     """One page of a list. `next_cursor` is None on the last one."""
@@ -70,7 +45,7 @@ class Page(Generic[T]):
 class Client:
     """A client for one MCP server. `mcpline.connect` and `mcpline.Container` make one."""
 
-    __slots__ = ("__weakref__", "_is_view", "_options", "_runtime", "_send")
+    __slots__ = ("__weakref__", "_owns_runtime", "_view")
 
     def __init__(
         self,
@@ -79,14 +54,13 @@ class Client:
         handlers: Iterable[Handler | Iterable[Handler]],
         transport: Next,
     ) -> None:
-        self._runtime = runtime
-        self._options = Options.of(runtime.settings, as_auth(credentials))
-        self._send = build_chain(handlers, transport)
-        self._is_view = False
+        options = Options.of(runtime.settings, as_auth(credentials))
+        self._view = View(runtime, options, build_chain(handlers, transport))
+        self._owns_runtime = True
         runtime.release = getattr(transport, "aclose", None)
 
     def __repr__(self) -> str:
-        return f"<mcpline.Client {self._runtime.address}>"
+        return f"<mcpline.Client {self._view.runtime.address}>"
 
     async def __aenter__(self) -> Self:
         return self
@@ -99,18 +73,18 @@ class Client:
 
         On a view it does nothing, since other tenants use the same client.
         """
-        if not self._is_view:
-            await self._runtime.aclose()
+        if self._owns_runtime:
+            await self._view.runtime.aclose()
 
     def with_options(self, **changes: Unpack[ViewSettings]) -> Self:
         """A cheap view that shares this client's sockets.
 
         `headers` add to the client's. `auth=None` means no credentials, not the client's.
         """
-        view = object.__new__(type(self))
-        view._runtime, view._send, view._is_view = self._runtime, self._send, True
-        view._options = self._options.changed(changes)
-        return view
+        own, client = self._view, object.__new__(type(self))
+        client._view = View(own.runtime, own.options.changed(changes), own.send)
+        client._owns_runtime = False
+        return client
 
     @overload
     async def call_tool(
@@ -132,8 +106,8 @@ class Client:
 
         With `returns`, the value comes back as that type and a failure raises `ToolError`.
         """
-        request = self._tool_request(name, arguments, returns, options)
-        response = await request.call.run(self._send, request)
+        request = self._view.tool_request(name, arguments, returns, options)
+        response = await request.call.run(self._view.send, request)
         return decoding.tool(request.call, response.result, returns, name)
 
     @overload
@@ -158,13 +132,17 @@ class Client:
         """
         from .task import TaskHandle
 
-        request = self._tool_request(name, arguments, returns, options)
+        request = self._view.tool_request(name, arguments, returns, options)
         call = request.call
         call.await_task = False
-        result = (await self._run(request)).result
+        result = (await self._view.run(request)).result
         if result.get("resultType") == "task":
-            return TaskHandle(self, result["taskId"], returns, call.unwrap, call.raise_on_error)
-        return TaskHandle(self, None, outcome=lambda: decoding.tool(call, result, returns, name))
+            return TaskHandle(
+                self._view, result["taskId"], returns, call.unwrap, call.raise_on_error
+            )
+        return TaskHandle(
+            self._view, None, outcome=lambda: decoding.tool(call, result, returns, name)
+        )
 
     @overload
     def task(self, task_id: str) -> "TaskHandle[models.CallToolResult]": ...
@@ -179,7 +157,7 @@ class Client:
         from .task import TaskHandle
 
         decoding.check_type(returns)
-        return TaskHandle(self, _text("task_id", task_id), returns, unwrap)
+        return TaskHandle(self._view, given.text("task_id", task_id), returns, unwrap)
 
     @overload
     async def resume(
@@ -208,11 +186,11 @@ class Client:
                 f"The server did not ask {sorted(unknown)}: use the keys of .questions."
             )
         if pending.task_id is None:
-            request = self._request(
+            request = self._view.request(
                 pending.method, pending.params, returns, options, pending.idempotent
             )
         else:
-            request = self._task_request("tasks/get", pending.task_id, options)
+            request = self._view.task_request("tasks/get", pending.task_id, options)
         call = request.call
         call.resumed, call.answers, call.await_task = (
             pending,
@@ -221,7 +199,7 @@ class Client:
         )
         call.unwrap, call.mirror, call.exposure = pending.unwrap, pending.mirror, 1
         call.raise_on_error = bool(pending.raise_on_error)
-        result = (await self._run(request)).result
+        result = (await self._view.run(request)).result
         decode = {"resources/read": decoding.resource, "prompts/get": decoding.prompt}
         name = pending.params.get("name") or pending.params.get("uri") or str(pending.task_id)
         return decode.get(pending.method, decoding.tool)(call, result, returns, name)
@@ -269,10 +247,10 @@ class Client:
     ) -> Page[M]:
         """One page of `Tool`, `Prompt`, `Resource` or `ResourceTemplate` entries."""
         method = _LISTED_BY[of]
-        request = self._request(
+        request = self._view.request(
             method, None if cursor is None else {"cursor": cursor}, UNSET, options
         )
-        result = (await self._run(request)).result
+        result = (await self._view.run(request)).result
         return Page(decoding.entries(request.call, result, method, of), result.get("nextCursor"))
 
     @overload
@@ -285,8 +263,10 @@ class Client:
     ) -> T: ...
     async def read_resource(self, uri: str, *, returns: Any = UNSET, **options: Any) -> Any:
         """Read a resource: its `.contents`, or with `returns` its text, bytes or parsed JSON."""
-        request = self._request("resources/read", {"uri": _text("uri", uri)}, returns, options)
-        return decoding.resource(request.call, (await self._run(request)).result, returns, uri)
+        request = self._view.request(
+            "resources/read", {"uri": given.text("uri", uri)}, returns, options
+        )
+        return decoding.resource(request.call, (await self._view.run(request)).result, returns, uri)
 
     @overload
     async def get_prompt(
@@ -305,9 +285,9 @@ class Client:
         self, name: str, arguments: object = None, *, returns: Any = UNSET, **options: Any
     ) -> Any:
         """Fill in a prompt. The protocol's arguments are text, so other values go as JSON text."""
-        params = {"name": _text("name", name), "arguments": _texts(arguments)}
-        request = self._request("prompts/get", params, returns, options)
-        return decoding.prompt(request.call, (await self._run(request)).result, returns, name)
+        params = {"name": given.text("name", name), "arguments": given.texts(arguments)}
+        request = self._view.request("prompts/get", params, returns, options)
+        return decoding.prompt(request.call, (await self._view.run(request)).result, returns, name)
 
     @overload
     async def complete(
@@ -345,11 +325,11 @@ class Client:
         `ref` is a prompt or its name, or a resource template or its URI template. `context` holds
         the arguments that are already chosen.
         """
-        params: Json = {"ref": _reference(ref), "argument": {"name": argument, "value": value}}
+        params: Json = {"ref": given.reference(ref), "argument": {"name": argument, "value": value}}
         if context:
-            params["context"] = {"arguments": _texts(context)}
-        request = self._request("completion/complete", params, returns, options)
-        found = (await self._run(request)).result.get("completion") or {}
+            params["context"] = {"arguments": given.texts(context)}
+        request = self._view.request("completion/complete", params, returns, options)
+        found = (await self._view.run(request)).result.get("completion") or {}
         completion = decoding.model(request.call, found, models.Completion)
         if returns is UNSET:
             return completion
@@ -359,7 +339,7 @@ class Client:
 
     async def ping(self, **options: Unpack[CallOptions]) -> None:
         """Check that the server answers."""
-        await self._run(self._request("ping", None, UNSET, options))
+        await self._view.run(self._view.request("ping", None, UNSET, options))
 
     @overload
     async def request(
@@ -390,8 +370,10 @@ class Client:
         **options: Any,
     ) -> Any:
         """Send any request, and get its whole result."""
-        request = self._request(_method(method), _params(params), returns, options, idempotent)
-        result = (await self._run(request)).result
+        request = self._view.request(
+            given.method_name(method), given.params(params), returns, options, idempotent
+        )
+        result = (await self._view.run(request)).result
         if returns is UNSET:
             return result
         return None if returns is None else decoding.typed(request.call, result, returns, method)
@@ -400,8 +382,10 @@ class Client:
         self, method: str, params: object = None, **options: Unpack[CallOptions]
     ) -> None:
         """Send a notification."""
-        await self._run(
-            self._request(_method(method), _params(params), UNSET, options, kind="notification")
+        await self._view.run(
+            self._view.request(
+                given.method_name(method), given.params(params), UNSET, options, kind="notification"
+            )
         )
 
     def listen(
@@ -415,7 +399,7 @@ class Client:
         """Changes to the chosen lists and to the resources at `uris`. By default, to every list."""
         from .subscription import Subscription
 
-        uris = [uris] if isinstance(uris, str) else [_text("A URI", uri) for uri in uris]
+        uris = [uris] if isinstance(uris, str) else [given.text("A URI", uri) for uri in uris]
         lists = (
             (tools, prompts, resources) if tools or prompts or resources or uris else (True,) * 3
         )
@@ -423,121 +407,24 @@ class Client:
         wanted: Json = {key: True for key, chosen in zip(keys, lists, strict=True) if chosen}
         if uris:
             wanted["resourceSubscriptions"] = list(dict.fromkeys(uris))
-        return Subscription(self._runtime, self._options, self._send, wanted)
+        return Subscription(self._view, wanted)
 
     async def server_info(self, **options: Unpack[CallOptions]) -> models.ServerInfo:
         """What was agreed with the server. It shakes hands if that has not happened yet."""
-        request = self._request(SERVER_INFO, None, UNSET, options, True)
-        return decoding.model(request.call, (await self._run(request)).result, models.ServerInfo)
+        request = self._view.request(SERVER_INFO, None, UNSET, options, True)
+        return decoding.model(
+            request.call, (await self._view.run(request)).result, models.ServerInfo
+        )
 
     async def end_session(self) -> None:
         """End this view's session once its calls finish. The next call begins a new one."""
-        await self._run(self._request(END_SESSION, None, UNSET, {}, True))
-
-    def _run(self, request: Request) -> Awaitable[Response]:
-        return request.call.run(self._send, request)
-
-    def _request(
-        self,
-        method: str,
-        params: Json | None,
-        returns: Any,
-        given: Mapping[str, Any],
-        idempotent: bool = False,
-        kind: Kind = "request",
-    ) -> Request:
-        if returns is not UNSET:
-            decoding.check_type(returns)
-        options = self._options
-        timeout = options.timeout
-        for name, value in given.items():
-            if name not in CallOptions.__optional_keys__:
-                refuse_unknown(name, CallOptions.__optional_keys__)
-            if value is None:
-                continue
-            if name == "timeout":
-                timeout = checks.seconds(name, value)
-            elif name == "meta":
-                params = jsonrpc.with_meta(params, _object("meta", value))
-            else:
-                options = options.changed({name: value})
-        safe = idempotent is True or method in revisions.SAFE
-        return Request(
-            method, params, options.headers, Call(self._runtime, options, timeout), safe, kind
-        )
-
-    def _tool_request(
-        self, name: str, arguments: object, returns: Any, options: dict[str, Any]
-    ) -> Request:
-        params = {"name": _text("name", name), "arguments": _object("arguments", arguments)}
-        if not options:
-            return self._request("tools/call", params, returns, options)
-        unwrap, mirror = options.pop("unwrap", None), options.pop("mirror", None)
-        idempotent, raises = options.pop("idempotent", False), options.pop("raise_on_error", False)
-        request = self._request("tools/call", params, returns, options, idempotent)
-        request.call.unwrap, request.call.raise_on_error = unwrap, raises
-        if mirror:
-            request.call.mirror = {key: Header(header).name for key, header in mirror.items()}
-        return request
-
-    def _task_request(self, method: str, id: str, options: Mapping[str, Any]) -> Request:
-        request = self._request(method, {"taskId": id}, UNSET, options, True)
-        request.call.task_id = id
-        return request
+        await self._view.run(self._view.request(END_SESSION, None, UNSET, {}, True))
 
     async def _list(self, of: type[M], returns: Any, options: Mapping[str, Any]) -> Any:
         method = _LISTED_BY[of]
-        request = self._request(method, None, returns, options)
+        request = self._view.request(method, None, returns, options)
         request.call.all_pages = True
-        result = (await self._run(request)).result
+        result = (await self._view.run(request)).result
         if returns is UNSET:
             return decoding.entries(request.call, result, method, of)
         return decoding.typed(request.call, result.get(revisions.LISTS[method][0]), returns, method)
-
-
-def _text(what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{what} must be text, not {type(value).__name__}.")
-    return value
-
-
-def _method(method: str) -> str:
-    if not is_token(_text("method", method).replace("/", "")):
-        raise ValueError(f"{method!r} is not a method's name.")
-    return method
-
-
-def _object(what: str, value: object) -> Json:
-    try:
-        data = {} if value is None else dump(value)
-    except RecursionError:
-        raise ValueError(f"{what} holds itself, or is nested too deeply.") from None
-    if data.__class__ is not dict:
-        raise TypeError(
-            f"{what} must be a mapping or have fields, not be a {type(value).__name__}."
-        )
-    return data
-
-
-def _params(value: object) -> Json | None:
-    params = None if value is None else _object("params", value)
-    if params and "_meta" in params:
-        return {**params, "_meta": _object("_meta", params["_meta"])}
-    return params
-
-
-def _texts(arguments: object) -> dict[str, str]:
-    given = _object("arguments", arguments).items()
-    return {k: v if isinstance(v, str) else jsonrpc.to_text(v) for k, v in given if v is not None}
-
-
-def _reference(ref: Any) -> Json:
-    if isinstance(ref, Mapping):
-        return _object("ref", ref)
-    if isinstance(ref, models.ResourceTemplate):
-        return {"type": "ref/resource", "uri": ref.uri_template}
-    if isinstance(ref, models.Prompt):
-        return {"type": "ref/prompt", "name": ref.name}
-    if "{" in _text("ref", ref) or "://" in ref:
-        return {"type": "ref/resource", "uri": ref}
-    return {"type": "ref/prompt", "name": ref}

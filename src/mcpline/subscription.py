@@ -9,15 +9,14 @@ from typing import Final, Self, TypeAlias
 import attrs
 
 from .errors import CallTimeout, HttpError, McpError, ProtocolError, RpcError, TransportError
-from .pipeline import Next, Request
+from .pipeline import Request
 from .protocol import jsonrpc
 from .protocol.jsonrpc import Json
 from .protocol.models import Notification
 from .protocol.revisions import ACKNOWLEDGED, LIST_CHANGES, RESOURCE_UPDATED
 from .state.call import Call
-from .state.options import Options
-from .state.runtime import Runtime
 from .steps.backoff import delay_after
+from .view import View
 
 logger = logging.getLogger("mcpline")
 
@@ -61,9 +60,9 @@ class Subscription:
     `async with` returns once the server is listening, so nothing after that goes unannounced.
     """
 
-    def __init__(self, runtime: Runtime, options: Options, send: Next, wanted: Json) -> None:
-        self._runtime, self._send, self._wanted = runtime, send, wanted
-        self._options = options.changed({"on_progress": None})
+    def __init__(self, view: View, wanted: Json) -> None:
+        self._runtime, self._send, self._wanted = view.runtime, view.send, wanted
+        self._options = view.options.changed({"on_progress": None})
         self._changes: collections.deque[Change] = collections.deque()
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None

@@ -1,15 +1,13 @@
 """A handle on a tool call that the server runs as a task."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, TypeVar, Unpack
 
 from attrs import define
 
 from . import decoding
 from .protocol.models import Model
-
-if TYPE_CHECKING:
-    from .client import CallOptions, Client
+from .view import CallOptions, View
 
 T = TypeVar("T")
 
@@ -40,7 +38,7 @@ class TaskHandle(Generic[T]):
 
     def __init__(
         self,
-        client: "Client",
+        view: View,
         id: str | None,
         returns: Any = None,
         unwrap: bool | None = None,
@@ -48,31 +46,31 @@ class TaskHandle(Generic[T]):
         outcome: Callable[[], T] | None = None,
     ) -> None:
         self.id, self._raise_on_error = id, raise_on_error
-        self._client, self._returns, self._unwrap, self._outcome = client, returns, unwrap, outcome
+        self._view, self._returns, self._unwrap, self._outcome = view, returns, unwrap, outcome
 
     def __repr__(self) -> str:
         return f"<mcpline.TaskHandle {self.id!r}>"
 
-    async def status(self, **options: Unpack["CallOptions"]) -> TaskStatus:
+    async def status(self, **options: Unpack[CallOptions]) -> TaskStatus:
         """Ask the server how the task is doing."""
         if self.id is None:
             return TaskStatus("completed")
-        request = self._client._task_request("tasks/get", self.id, options)
-        return decoding.model(request.call, (await self._client._run(request)).result, TaskStatus)
+        request = self._view.task_request("tasks/get", self.id, options)
+        return decoding.model(request.call, (await self._view.run(request)).result, TaskStatus)
 
-    async def result(self, **options: Unpack["CallOptions"]) -> T:
+    async def result(self, **options: Unpack[CallOptions]) -> T:
         """Wait for the task and answer its questions. Giving up the wait leaves it running."""
         if self.id is None:
             assert self._outcome is not None
             return self._outcome()
-        request = self._client._task_request("tasks/get", self.id, options)
+        request = self._view.task_request("tasks/get", self.id, options)
         call = request.call
         call.await_task, call.unwrap, call.exposure = True, self._unwrap, 1
         call.raise_on_error = self._raise_on_error
-        result = (await self._client._run(request)).result
+        result = (await self._view.run(request)).result
         return decoding.tool(call, result, self._returns, f"of the task {self.id}")  # type: ignore[no-any-return]
 
-    async def cancel(self, **options: Unpack["CallOptions"]) -> None:
+    async def cancel(self, **options: Unpack[CallOptions]) -> None:
         """Ask the server to stop the task. It may finish all the same."""
         if self.id is not None:
-            await self._client._run(self._client._task_request("tasks/cancel", self.id, options))
+            await self._view.run(self._view.task_request("tasks/cancel", self.id, options))

@@ -75,11 +75,12 @@ class AiohttpTransport:
                 "This mcpline client belongs to another event loop. Make one client per loop."
             )
         body = request.body
-        before, self._last_send = self._last_send, time.monotonic()
-        if self._last_send - before > _STALE:
+        if time.monotonic() - self._last_send > _STALE:
             # If the loop was blocked, it has not yet seen which pooled sockets the server closed.
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
+            # It takes a turn to poll, one to read a stream's last bytes and one to read the close.
+            for _ in range(4):
+                await asyncio.sleep(0)
+        self._last_send = time.monotonic()
         counted = request.kind == "request" and call.interactive and call.tap is None
         slots = self._slots if counted else None
         if slots is not None:

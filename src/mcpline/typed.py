@@ -183,7 +183,7 @@ def _method(declared: Declaration) -> Callable[..., Coroutine[Any, Any, Any]]:
 
 def _options(declared: Declaration, mcp: Client) -> dict[str, Any]:
     """A method's timeout is its default, which `with_options(timeout=...)` overrides."""
-    if declared.timeout is not None and mcp._options.own_timeout:
+    if declared.timeout is not None and mcp._view.options.own_timeout:
         return declared.options | {"timeout": None}
     return declared.options
 

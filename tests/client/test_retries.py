@@ -244,9 +244,14 @@ async def test_a_redirect_that_led_to_a_failure_is_not_remembered(server, connec
     assert (await mcp.call_tool("t")).text == "ok"
 
 
-async def test_a_restart_while_the_loop_was_busy(server, connect):
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_restart_while_the_loop_was_busy(server, connect, streamed):
+    if streamed:
+        server.on("tools/call", lambda x: (x.begin(), x.event(x.answer({}))))
     mcp = connect(server)
     await mcp.call_tool("t")
+    if streamed:
+        server.seen[-1].end()
     server.seen[-1].writer.get_extra_info("socket").shutdown(2)  # the old process exits
     server.sessions.clear()
     time.sleep(0.2)  # noqa: ASYNC251  as in subprocess.wait(): the loop does not run

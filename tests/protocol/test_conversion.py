@@ -197,6 +197,7 @@ def test_extra_fields_are_ignored():
         (bool, "false", "$"),
         (bool, 1, "$"),
         (bytes, "***", "$"),
+        (bytes, "hello world", "$"),
         (list[str], "abc", "$"),
         (set[str], {"a": 1}, "$"),
         (tuple[int, int], [1], "$"),

@@ -302,5 +302,5 @@ def from_base64(text: str) -> bytes:
     try:
         return base64.b64decode(text, validate=True)
     except ValueError:
-        text = "".join(text.split())
+        text = text.replace("\r", "").replace("\n", "")
         return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)

@@ -33,7 +33,7 @@ async def wait_to_retry(
     state.set_exception((type(failure), call.redactor().error(failure), None))
     state.outcome_timestamp = call.clock.now()
     delay = state.upcoming_sleep = max(wait(state), at_least or 0)
-    if stop(state) or delay >= call.time_to_retry():
+    if stop(state) or delay >= call.time_to_retry() or call.runtime.closed:
         return False
     if response is not None:
         response.close(linger=True)
