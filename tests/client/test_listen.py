@@ -96,6 +96,12 @@ async def test_listeners_share_a_legacy_stream(legacy, connect):
     assert legacy.count("GET") == 1
 
 
+async def test_the_modern_method_is_not_emulated_for_a_plain_request(legacy, connect):
+    legacy.on("subscriptions/listen", raw.error(-32601, "Method not found"))
+    with pytest.raises(mcpline.RpcError):
+        await connect(legacy).request("subscriptions/listen")
+
+
 async def test_a_server_that_cannot_announce_changes(server, connect):
     server.always("GET", raw.http(405))
     server.always("subscriptions/listen", raw.error(-32601, "Method not found", status=404))

@@ -62,6 +62,14 @@ async def test_a_users_connector_is_used_and_left_open(modern, connect):
         assert (connector.closed, modern.connections) == (False, 2)
 
 
+async def test_a_key_in_the_path_stays_out_of_errors(modern, connect):
+    modern.always("*", lambda x: x.http(404, f"Cannot POST {x.path}"))
+    mcp = connect(f"{modern.url}/Secret0123456789abcdefghij")
+    with pytest.raises(mcpline.HttpError) as caught:
+        await mcp.ping()
+    assert "Secret" not in f"{caught.value} {mcp!r}"
+
+
 async def test_a_password_in_the_url_is_basic_auth(modern, connect):
     mcp = connect(modern.url.replace("//", "//me:Secret@"))
     await mcp.ping()

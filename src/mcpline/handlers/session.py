@@ -20,7 +20,7 @@ from ..sessions.session import Session
 from ..steps.replies import result_of
 
 logger = logging.getLogger("mcpline")
-_SPECIAL: Final = frozenset({SERVER_INFO, END_SESSION, "subscriptions/listen"})
+_LOCAL: Final = frozenset({SERVER_INFO, END_SESSION})
 
 
 class SessionHandler:
@@ -33,16 +33,17 @@ class SessionHandler:
         self._unanswered = 0
 
     async def __call__(self, request: Request, call_next: Next) -> Response:
-        if request.method in _SPECIAL and (own := await self._answer(request, call_next)):
-            return own
         call, resent = request.call, False
+        if request.method in _LOCAL or call.tap is not None:
+            if own := await self._answer(request, call_next):
+                return own
         while True:
             session = call.identity.sessions.get(call.options.profile)
             if session is None or session.suspect:
                 session = await self._session(request, call_next)
             if session.modern:
                 response = await call_next(session.stamp(request))
-            elif request.method == "subscriptions/listen":  # rolled back since `_answer` looked
+            elif call.tap is not None:  # a listener, and the server has been rolled back
                 return Response(message=jsonrpc.result(request.id, {}))
             else:
                 response = await self._send_legacy(session, request)

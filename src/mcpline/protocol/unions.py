@@ -80,6 +80,7 @@ def union_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
     scalars.sort(key=_breadth)
     tagged = {each.tag: each.load for each in options if each.tag}
     untagged = [each for each in others if not each.tag]
+    discriminator = functools.cache(lambda: _discriminator(untagged))
     wanted = fields.type_name(hint)
 
     def load_union(value: Any, _: object = None) -> Any:
@@ -90,12 +91,27 @@ def union_loader(hint: Any, loader_of: Callable[[Any], Loader]) -> Loader:
             return _first_fit((kind is list and arrays) or scalars, value, wanted)
         if tagged and (tag := value.get("type")).__class__ is str and tag in tagged:
             return tagged[tag](value)
+        key, by_literal = discriminator()
+        if (literal := value.get(key)).__class__ is str and literal in by_literal:
+            return by_literal[literal](value)
         candidates = [each for each in untagged if each.may_be(value)] or untagged
         if len(candidates) == 1:
             return candidates[0].load(value)
         return _first_fit(sorted(candidates, key=lambda each: each.rank(value)), value, wanted)
 
     return load_union
+
+
+def _discriminator(members: list[_Member]) -> tuple[str | None, dict[Any, Loader]]:
+    """A key that has other `Literal` values in each member, with the loader for each value."""
+    literals = [dict(each.shape[2]) for each in members]
+    for key in literals[0] if literals else ():
+        pairs = [
+            (v, m.load) for m, own in zip(members, literals, strict=True) for v in own.get(key, ())
+        ]
+        if all(key in each for each in literals) and len(dict(pairs)) == len(pairs):
+            return key, dict(pairs)
+    return None, {}
 
 
 def _is_root_model(hint: Any) -> bool:

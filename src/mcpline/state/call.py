@@ -239,7 +239,7 @@ class Call:
             [
                 *self._secrets,
                 *self.options.headers.values(),
-                *(value for value in self.runtime.url.query.values() if len(value) > 7),
+                *self.runtime.url_secrets,
                 *(identity.secrets() if identity else ()),
             ]
         )

@@ -9,7 +9,7 @@ from yarl import URL
 
 from ..clock import Clock
 from ..errors import McpError
-from ..redaction import address
+from ..redaction import Redactor, address
 from ..settings import Settings
 from .deadlines import Deadlines
 
@@ -25,8 +25,13 @@ class Runtime:
         self.settings = settings
         self.clock = clock
         self.url = URL(settings.url).with_user(None).with_fragment(None)
+        #: Some servers take their key in the URL, as a value of the query or a part of the path.
+        self.url_secrets = [each for each in self.url.query.values() if len(each) > 7]
+        self.url_secrets += [each for each in self.url.parts if len(each) >= 24]
         #: The URL as errors and logs show it.
         self.address = address(self.url)
+        if self.url_secrets:
+            self.address = Redactor(self.url_secrets).text(self.address)
         self.closed = False
         #: Bounds the DELETEs in flight, since closing may end a thousand sessions at once.
         self.goodbyes = asyncio.Semaphore(_MOST_GOODBYES)
