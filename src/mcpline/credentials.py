@@ -78,6 +78,9 @@ class AuthContext(Protocol):
     def paused(self) -> AbstractContextManager[None]:
         """Stops the call's deadline while it waits for a person."""
 
+    def delaying_close(self) -> AbstractContextManager[None]:
+        """Makes closing the client wait for a block, even past `close_timeout`. Keep it bounded."""
+
     def spawn(self, work: Coroutine[Any, Any, T], *, finish: bool = False) -> "asyncio.Task[T]":
         """Runs `work` in a task that outlives the call and that closing the client ends.
 

@@ -75,7 +75,7 @@ async def test_many_401s_cause_one_refresh(server, authority, same_again):
 
 async def test_a_rotated_token_survives_a_cancelled_call_and_a_closed_client(server, authority):
     store = MemoryStore()
-    async with mcpline.connect(server.url, auth=person(store=store)) as mcp:
+    async with mcpline.connect(server.url, auth=person(store=store), close_timeout=0.01) as mcp:
         await token_of(mcp)
         authority.access_tokens.clear()
         authority.delay = 0.2

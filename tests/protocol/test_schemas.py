@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from typing_extensions import Doc, TypeAliasType, TypedDict
 
 from mcpline.protocol import fields, headers
+from mcpline.protocol.annotations import resolve_hints
 from mcpline.protocol.dumping import dumper
 from mcpline.protocol.loading import load, register_loader
 from mcpline.protocol.markers import UNSET, Extras, Header, Name, Unset
@@ -137,7 +138,7 @@ def test_parameters_keep_their_names_defaults_descriptions_and_headers():
         **rest: int,
     ): ...
 
-    schema = object_schema(fields.parameters_of(tool, fields.resolve_hints(tool)))
+    schema = object_schema(fields.parameters_of(tool, resolve_hints(tool)))
     assert schema == {
         "type": "object",
         "properties": {

@@ -40,10 +40,17 @@ async def test_a_subscription_has_a_limit(wire):
     assert "1024 resources at most" in answer.error["message"]
 
 
+async def before_a_heartbeat(response):
+    seen = b""
+    while b"\n\n:\n\n" not in seen:
+        seen += await response.content.readexactly(1)
+    return seen
+
+
 async def test_a_quiet_stream_is_kept_alive(wire, monkeypatch):
     monkeypatch.setattr(routes, "_HEARTBEAT", 0.01)
     async with wire.open(*modern("subscriptions/listen", EVERYTHING)) as response:
-        assert b"acknowledged" in await response.content.readuntil(b"\n\n:\n\n")
+        assert b"acknowledged" in await before_a_heartbeat(response)
 
 
 async def test_the_client_hears_of_declarations_on_either_generation(revision):
@@ -147,7 +154,7 @@ async def test_an_open_question_is_kept_alive(monkeypatch):
     async with mounted(server) as wire, asyncio.timeout(5):
         call = legacy("tools/call", {"name": "question"})
         async with wire.open(call, await wire.session()) as response:
-            assert b"Sure?" in await response.content.readuntil(b"\n\n:\n\n")
+            assert b"Sure?" in await before_a_heartbeat(response)
 
 
 async def test_sessions_hold_neither_their_uris_nor_others_changes():

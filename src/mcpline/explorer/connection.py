@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import attrs
 
-from ..client import CallOptions, Client
+from ..client import Client
 from ..codegen import method_source
 from ..container import connect
 from ..errors import McpError
@@ -16,6 +16,7 @@ from ..protocol.jsonrpc import Json
 from ..protocol.models import Notification, Progress, Prompt, Resource, ResourceTemplate, Tool
 from ..protocol.revisions import LIST_CHANGES, REVISIONS
 from ..settings import OnElicit
+from ..view import CallOptions
 from ..wirelog import WireEntry, WireLog
 from .command import Command
 from .curl import as_curl
@@ -68,6 +69,8 @@ class Connection:
             raise McpError(f"The revision must be one of {', '.join(REVISIONS)}.")
         await self.aclose()
         self._tap, self._handshake = Tap(), None
+        on_calls = [remember_call, self._target.keep_secrets]
+        on_attempts = [self._target.add_plain_headers, self._tap, self._wire]
         settings: dict[str, Any] = {
             **given,
             "protocol_version": command.revision,
@@ -75,8 +78,8 @@ class Connection:
             "on_elicit": self._on_elicit,
             "on_notification": self._on_notification,
             "on_progress": None,
-            "call_handlers": [remember_call, *(given.get("call_handlers") or ())],
-            "attempt_handlers": [self._tap, self._wire, *(given.get("attempt_handlers") or ())],
+            "call_handlers": [*on_calls, *(given.get("call_handlers") or ())],
+            "attempt_handlers": [*on_attempts, *(given.get("attempt_handlers") or ())],
         }
         self._client = connect(url, **settings)
         await self._tell_handshake()

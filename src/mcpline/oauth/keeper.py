@@ -176,8 +176,9 @@ class Keeper:
             lacking = held and context.interactive and exchange.scopes != held.scopes
             if held and held.refresh_token and not demand.step_up and not lacking:
                 logger.info("Refreshing the access token for %s", canonical(self._server))
-                refreshed, tokens = await self._grant.refresh(exchange, held)
-                await self._keep(tokens)
+                with context.delaying_close():  # the answer may hold the only refresh token
+                    refreshed, tokens = await self._grant.refresh(exchange, held)
+                    await self._keep(tokens)
                 if refreshed:
                     return None
             if self._grant.needs_person:

@@ -17,7 +17,6 @@ import attrs
 import typing_extensions
 
 from .annotations import alias_value, class_hints, hashable, parameters
-from .annotations import resolve_hints as resolve_hints
 from .markers import UNSET, Extras, Header, Name, Unset
 
 #: The `default` of a field that has none.

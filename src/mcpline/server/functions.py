@@ -12,6 +12,7 @@ import attrs
 from dependency_injector import providers, wiring
 
 from ..protocol import fields, jsonrpc
+from ..protocol.annotations import parameters, resolve_hints
 from ..protocol.jsonrpc import Json
 from ..protocol.loading import fields_loader, loader
 from ..protocol.misfit import Misfit
@@ -79,14 +80,14 @@ class Function:
         if not (inspect.isroutine(function) and hasattr(function, "__name__")):
             raise TypeError(f"Declare a function or a method, not a {type(function).__name__}.")
         self.name: str = function.__name__
-        signature = inspect.signature(function).parameters
+        signature = {each.name: each for each in parameters(function)}
         is_method = next(iter(signature), None) == "self"
         for each in list(signature.values())[is_method:]:
             if each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL):
                 raise TypeError(f"{self.name}: {each.name!r} must be a parameter with a name.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{self.name} must return its result, and not yield it.")
-        hints = fields.resolve_hints(function, scope)
+        hints = resolve_hints(function, scope)
         self.returns = hints.get("return", Any)
         self.description, described = read_docstring(function.__doc__)
         self.parameters: list[fields.Field] = []

@@ -100,6 +100,14 @@ class Call:
     def spawn(self, work: Coroutine[Any, Any, T], *, finish: bool = False) -> asyncio.Task[T]:
         return self.runtime.spawn(work, finish=finish)
 
+    @contextlib.contextmanager
+    def delaying_close(self) -> Iterator[None]:
+        self.runtime.delays += 1
+        try:
+            yield
+        finally:
+            self.runtime.delays -= 1
+
     def child(self, timeout: float = math.inf) -> "Call":
         """A request made inside this call, with its own attempts. Its pauses pause this call."""
         child = self.detached(min(timeout, self.remaining()), interactive=self.interactive)

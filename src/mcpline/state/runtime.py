@@ -33,6 +33,8 @@ class Runtime:
         if self.url_secrets:
             self.address = Redactor(self.url_secrets).text(self.address)
         self.closed = False
+        #: How many blocks are running that closing must not cut short.
+        self.delays = 0
         #: Bounds the DELETEs in flight, since closing may end a thousand sessions at once.
         self.goodbyes = asyncio.Semaphore(_MOST_GOODBYES)
         self.deadlines = Deadlines(clock)
@@ -90,7 +92,7 @@ class Runtime:
             for farewell in self.farewells:
                 farewell()
             # A call that unwinds may start a cancel notice, and the end of that a DELETE.
-            while (calls or self._tasks) and loop.time() < give_up:  # noqa: ASYNC110
+            while self.delays or ((calls or self._tasks) and loop.time() < give_up):  # noqa: ASYNC110
                 await asyncio.sleep(0.002)
             for task in self._tasks:
                 task.cancel()

@@ -10,7 +10,7 @@ import attrs
 from ..declarations import Declaration, declarations
 from ..errors import HttpError, McpError, RpcError, ToolError
 from ..pipeline import Request, Response
-from ..protocol import fields, jsonrpc
+from ..protocol import annotations, jsonrpc
 from ..protocol.dumping import dumper
 from ..protocol.loading import load
 from ..protocol.markers import UNSET
@@ -150,11 +150,11 @@ class Fake(MemoryTransport, Generic[C]):
                 return jsonrpc.to_text(dumper(declared.returns)(value))
             return value
 
-        own = list(inspect.signature(declared.function).parameters.values())[1:]
+        own = annotations.parameters(declared.function)[1:]
         named = [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in own]
         context = inspect.Parameter(_CONTEXT, inspect.Parameter.KEYWORD_ONLY)
         serve.__signature__ = inspect.Signature([context, *named])  # type: ignore[attr-defined]
-        hints = fields.resolve_hints(declared.function, declared.scope)
+        hints = annotations.resolve_hints(declared.function, declared.scope)
         serve.__annotations__ = {**hints, _CONTEXT: Context}
         serve.__name__, serve.__doc__ = method, declared.function.__doc__
         return serve
@@ -181,7 +181,7 @@ def _as_function(answer: Any) -> Callable[[dict[str, Any], Context], Any]:
         return fail
     if not callable(answer):
         return lambda arguments, context: answer
-    parameters = inspect.signature(answer).parameters
+    parameters = {each.name: each for each in annotations.parameters(answer)}
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     contexts = [
         name for name, each in parameters.items() if each.annotation in (Context, "Context")
