@@ -142,6 +142,38 @@ async def test_no_secret_reaches_the_browser_even_if_the_server_echoes_it(revisi
     assert not re.search(f"{TOKEN}|{API_KEY}|query-1234", page.seen)
 
 
+async def test_a_key_in_the_path_stays_out_of_the_endpoint_and_of_curl():
+    key, app = "c2VjcmV0LWtleS0xMjM0NTY3ODkw", web.Application()
+    weather().mount(app, f"/{key}/mcp")
+    async with (
+        serving(app) as origin,
+        exploring(f"{origin}/{key}/mcp") as address,
+        tab(address) as page,
+    ):
+        await page.open()
+        assert page.introduction["endpoint"] == f"{origin}/[redacted]/mcp"
+        assert 'curl -sSN "$MCP_URL"' in await page.call("whoami", "curl")
+    assert key not in page.seen
+
+
+async def test_an_ordinary_header_takes_no_word_out_of_forms_and_results():
+    plain = {"X-City": "Oslo", "X-Toolsets": "default"}
+    secret = {"X-Pin": "s-4711", "X-Auth": "s-4712", "X-Tenant": "s-0f8fad5b-d9cb-469f"}
+    async with (
+        exploring(app_for(weather()), headers=plain | secret) as address,
+        tab(address) as page,
+    ):
+        await page.open()
+        schema = (await page.do("list"))["value"][0]["entry"]["inputSchema"]
+        assert schema["properties"]["days"]["default"] == 1
+        assert (await page.call("forecast", city="Oslo"))["structuredContent"]["city"] == "Oslo"
+        script = await page.call("forecast", "curl", city="Oslo")
+        assert "-H 'X-City: Oslo'" in script and '{"city":"Oslo"}' in script
+        sent = (await page.call("whoami"))["structuredContent"]
+    assert (plain | dict.fromkeys(secret, "[redacted]")).items() <= sent.items()
+    assert not [each for each in secret.values() if each in page.seen]
+
+
 async def test_a_person_signs_in_once_for_every_tab_and_the_token_stays_here():
     authority = AuthorizationServer()
     server = McpServer(authority)

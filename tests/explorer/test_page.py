@@ -423,6 +423,23 @@ async def test_empty_loading_and_error_states_say_what_is_going_on(page):
     await shows(page, "#trouble", "The explorer does not answer")
 
 
+async def test_refresh_after_a_failed_handshake_connects(page):
+    @web.middleware
+    async def gate(request, handler):
+        if refusals:
+            raise refusals.pop()
+        return await handler(request)
+
+    refusals = [web.HTTPUnauthorized()]
+    async with exploring(app_for(weather(), gate)) as address:
+        await page.goto(address)
+        await shows(page, "#state", "Not connected")
+        await press(page, "Refresh")
+        await call(page, "forecast", city="Oslo")
+        await shows(page, ".outcome", "snow")
+        await settled(page)
+
+
 async def test_a_server_that_is_down_is_named(page):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -448,6 +465,21 @@ async def test_it_works_by_keyboard_alone(page):
         for key in ("Shift+Tab", "/", "Shift+Tab", "ArrowRight"):
             await page.keyboard.press(key)
         await expect(page.get_by_role("tab", selected=True)).to_contain_text("Resources")
+
+
+async def test_enter_sends_a_form_without_fields_and_a_held_enter_sends_nothing(page):
+    async with exploring(app_for(weather())) as address:
+        await page.goto(address)
+        await settled(page)
+        for search in ("packing", "whoami"):
+            await page.get_by_role("tab", name="Tools" if search == "whoami" else "Prompts").click()
+            await page.fill("#search", search)
+            for _ in range(3):
+                await page.keyboard.down("Enter")
+            await page.keyboard.up("Enter")
+            await expect(page.locator(".pane .problem:visible, .outcome > *")).to_have_count(0)
+        await page.keyboard.press("Enter")
+        await shows(page, ".outcome", "Done")
 
 
 async def test_it_follows_the_colour_scheme_and_fits_a_narrow_window(page):

@@ -5,6 +5,7 @@ import shlex
 
 from ..pipeline import Request
 from ..protocol import headers, jsonrpc
+from ..redaction import REDACTED
 from ..sessions.session import client_info
 from .target import Target
 
@@ -26,16 +27,18 @@ def as_curl(request: Request, target: Target) -> str:
 
     options = {}
     for name, value in request.headers.items():
-        if _is_public(name) and name not in request.call.options.headers:
+        is_plain = _is_public(name) or name in target.plain_headers
+        if is_plain and name not in request.call.options.headers:
             options[name.lower()] = shlex.quote(f"{name}: {redactor.text(value)}")
     for name in (*request.headers, *target.credential_names()):
         if name.lower() not in (*options, "user-agent"):
             secret = variable(name, f"the value of the {name} header")
             options[name.lower()] = shlex.quote(f"{name}: ") + secret
-    if request.url.query or target.address is None:
-        url = variable("url", "the endpoint, with its query")
+    address = redactor.text(target.address or "")
+    if request.url.query or REDACTED in address:
+        url = variable("url", "the endpoint's whole URL")
     else:
-        url = shlex.quote(redactor.text(target.address))
+        url = shlex.quote(address)
 
     def curl(flags: str, message: object, *without: str) -> str:
         left_out = [name.lower() for name in without]

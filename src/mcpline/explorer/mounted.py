@@ -19,7 +19,7 @@ from ..pipeline import Next, Request, Response
 from ..server.exchange import http_refusal
 from ..server.guard import Guard
 from .site import API, Site, plain
-from .target import Target
+from .target import Target, is_credential
 
 _PAGE: Final = "/explorer"
 #: Names the relay that sent a request. It never leaves this process and its socket.
@@ -29,10 +29,6 @@ _is_about_one_message = re.compile(
     r"|transfer-encoding|upgrade",
     re.IGNORECASE,
 ).fullmatch
-_is_credential = re.compile(
-    r"assertion|authorization|cookie|credential|jwt|key|oidc|passw|secret|session|token|auth$",
-    re.IGNORECASE,
-).search
 
 
 def mount_explorer(app: web.Application, path: str, guard: Guard | None = None) -> None:
@@ -79,7 +75,6 @@ class Relay(Target):
         scheme = "https" if request.get_extra_info("sslcontext") else "http"
         self._connector = None if port else aiohttp.UnixConnector(local)
         settings: dict[str, Any] = {
-            "call_handlers": [self._keep_secrets],
             "attempt_handlers": [self._add_headers],
             "connector": self._connector,
             "proxy": False,
@@ -93,7 +88,7 @@ class Relay(Target):
         self.notice(request)
 
     def credential_names(self) -> Sequence[str]:
-        return [name for name in self._headers if name != _TICKET and _is_credential(name)]
+        return [name for name in self._headers if name != _TICKET and is_credential(name)]
 
     def notice(self, request: web.Request) -> None:
         self.remote, self.scheme = request.remote or "", request.scheme
@@ -101,17 +96,15 @@ class Relay(Target):
             pair for pair in request.headers.items() if not _is_about_one_message(pair[0])
         )
         self._headers[_TICKET] = self._ticket
+        names = (_TICKET, *self.credential_names())
+        self.secrets = [value for name in names for value in self._headers.getall(name)]
 
     async def aclose(self) -> None:
         del self._relays[self._ticket]
         if self._connector is not None:
             await self._connector.close()
 
-    async def _keep_secrets(self, request: Request, call_next: Next) -> Response:
-        for name in (_TICKET, *self.credential_names()):
-            request.call.keep_secret(*self._headers.getall(name))
-        return await call_next(request)
-
     async def _add_headers(self, request: Request, call_next: Next) -> Response:
         # They are added past the wire log: a proxy's headers are not the browser's to see.
+        request.call.keep_secret(*self.secrets)  # they may have been renewed since the call began
         return await call_next(request.with_headers(self._headers))

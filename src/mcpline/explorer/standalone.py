@@ -1,20 +1,21 @@
 """The explorer on a loopback port of its own."""
 
 import asyncio
-import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from secrets import compare_digest, token_urlsafe
 from typing import Any, Final
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from yarl import URL
 
+from ..clock import Clock
 from ..codegen import Catalogue
-from ..redaction import address
+from ..redaction import Redactor
 from ..server.guard import Guard
 from ..settings import Settings
+from ..state.runtime import Runtime
 from .site import Site, plain
-from .target import Target
+from .target import SHORTEST_KEY, Target, is_credential
 
 _MAX_BODY: Final = 16 * 2**20
 
@@ -24,29 +25,27 @@ async def serve_explorer(
     settings: Mapping[str, Any],
     *,
     catalogue: Catalogue | None = None,
+    secrets: Iterable[str] = (),
     port: int = 0,
     on_ready: Callable[[str], object],
 ) -> None:
     """Serve the page on 127.0.0.1 until cancelled. `on_ready` gets its address.
 
     `settings` are the keywords of `connect`. Without a `url`, the page browses `catalogue`.
-    Raises OSError if the port is taken.
+    `secrets` are more values to keep from the browser. Raises OSError if the port is taken.
     """
     if url is not None:
-        # All tabs share one `Auth`, so that a person signs in once.
-        checked = Settings.from_mapping({"url": url, **settings})
-        shown = address(URL(checked.url))
-        target = Target(checked.url, shown, {**settings, "auth": checked.auth})
+        target = _live(url, settings, list(secrets))
     elif catalogue is not None:
         target = Target(None, None, {}, catalogue)
     else:
         raise ValueError("The explorer needs a server's URL or a saved catalogue.")
-    secret = secrets.token_urlsafe(24)
+    secret = token_urlsafe(24)
 
     @web.middleware
     async def needs_secret(request: web.Request, handler: Handler) -> web.StreamResponse:
         given = request.rel_url.raw_path[1:].partition("/")[0]
-        if given.isascii() and secrets.compare_digest(given, secret):
+        if given.isascii() and compare_digest(given, secret):
             return await handler(request)
         return plain(404, "This is not the explorer's address. Open the one that it printed.")
 
@@ -61,3 +60,22 @@ async def serve_explorer(
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()
+
+
+def _live(url: str, settings: Mapping[str, Any], secrets: list[str]) -> Target:
+    checked = Settings.from_mapping({"url": url, **settings})
+    # Were `X-Region: eu` a secret, a form would offer and send "[redacted]" in the place of "eu".
+    shown = {
+        name: value
+        for name, value in checked.headers.items()
+        if len(value) < SHORTEST_KEY and not is_credential(name)
+    }
+    hidden = {name: value for name, value in checked.headers.items() if name not in shown}
+    return Target(
+        checked.url,
+        Redactor(secrets).text(Runtime(checked, Clock()).address),
+        # All tabs share one `Auth`, so that a person signs in once.
+        {**settings, "auth": checked.auth, "headers": hidden},
+        plain_headers=shown,
+        secrets=secrets,
+    )

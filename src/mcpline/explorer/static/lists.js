@@ -36,7 +36,6 @@ export function setUp(showPane) {
     event.target.click();
     enterPane();
   };
-  byId("refresh").onclick = () => load(shown);
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, textarea, select")) return;
     event.preventDefault();
@@ -44,6 +43,8 @@ export function setUp(showPane) {
   });
   wait("Connecting…", true);
 }
+
+export const refresh = () => load(shown);
 
 /** Says why the lists that have not come are not there. */
 export function wait(text, busy = false) {
@@ -171,7 +172,8 @@ function markTabStop() {
 
 function enterPane() {
   const { pane } = chosen;
-  (pane.querySelector(".field :is(textarea, input, select, button)") ?? pane.querySelector("h2")).focus();
+  const stops = [".field :is(textarea, input, select, button)", ".arguments textarea", ".actions > :first-child:enabled", "h2"];
+  stops.map((each) => pane.querySelector(each)).find(Boolean).focus();
 }
 
 function empty(text) {

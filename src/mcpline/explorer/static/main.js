@@ -12,6 +12,7 @@ import * as wire from "./wire.js";
 const [revision, trouble, detail] = [byId("revision"), byId("trouble"), byId("detail")];
 let endpoint = null;
 let handshake = {};
+let failed = false;
 /** What stands in the pane while no entry is chosen. */
 const home = h("div", {});
 
@@ -27,6 +28,7 @@ async function begin() {
 }
 
 async function connect() {
+  failed = false;
   showState("Connecting…", "busy");
   fill(trouble);
   fill(home, h("div.pane", {}, loading("Shaking hands with the server. If it needs a sign-in, finish that in the other tab.")));
@@ -44,7 +46,7 @@ async function connect() {
 }
 
 function greeted(event) {
-  handshake = event.handshake;
+  [handshake, failed] = [event.handshake, false];
   showFacts(endpoint, handshake);
   fill(home, overview(handshake, Boolean(endpoint)));
   byId("end").disabled = false;
@@ -70,6 +72,7 @@ async function end() {
 }
 
 function fail(failure, title) {
+  failed = true;
   showState("Not connected", "bad");
   byId("end").disabled = true;
   fill(trouble, failureView(failure, title, button("Try again", connect, ".small")));
@@ -89,6 +92,7 @@ link.on("lost", (event) => fail(event.failure, "This page has lost its client"))
 
 revision.onchange = byId("reconnect").onclick = connect;
 byId("end").onclick = end;
+byId("refresh").onclick = () => (failed ? connect() : lists.refresh());
 byId("about").onclick = () => lists.choose(undefined);
 lists.setUp((pane = home) => {
   if (detail.firstChild === pane) return;
@@ -96,6 +100,12 @@ lists.setUp((pane = home) => {
   byId("work").scrollTop = 0;
 });
 fill(detail, home);
+// A held Enter would go from the list to the form, and then call the tool again and again.
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.repeat) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 
 if (supported) connect();
 else fill(trouble, notice("bad", "This browser is too old. Without JSON.rawJSON, it would round large integers."));
