@@ -129,7 +129,7 @@ def awkward(events):
 
 
 async def without_listing(request):
-    """A legacy server whose tools/list fails, and whose tools answer with their arguments."""
+    """A legacy server whose tools/list fails, and whose tools and prompts take any arguments."""
     message = await request.json()
     if "id" not in message:
         return web.Response(status=202)
@@ -138,6 +138,12 @@ async def without_listing(request):
         reply["result"] = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
     elif message["method"] == "tools/call":
         reply["result"] = {"content": [], "structuredContent": message["params"]["arguments"]}
+    elif message["method"] == "prompts/list":
+        arguments = [{"name": "city"}, {"name": "style"}]
+        reply["result"] = {"prompts": [{"name": "lenient", "arguments": arguments}]}
+    elif message["method"] == "prompts/get":
+        text = {"type": "text", "text": " ".join(sorted(message["params"]["arguments"]))}
+        reply["result"] = {"messages": [{"role": "user", "content": text}]}
     else:
         reply["error"] = {"code": -32601, "message": "Out of order"}
     return web.json_response(reply)

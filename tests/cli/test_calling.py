@@ -97,6 +97,23 @@ def test_a_prompts_arguments_stay_text(mcpline, weather):
     assert json.loads(done.out)["messages"][0]["content"]["text"].endswith("for 1.10?")
 
 
+def test_a_misspelt_argument_of_a_prompt_is_not_sent(mcpline, origin):
+    prompt = ("prompt", origin + "/unlisted", "lenient", "city=Oslo")
+    assert (
+        "prompt has no argument 'stile' (it has 'style')" in mcpline(*prompt, "stile=a").failure()
+    )
+    assert mcpline(*prompt, 'stile:="a"').out == "user: city stile\n"
+    assert mcpline("prompt", origin + "/unlisted", "hidden", "any=1").out == "user: any\n"
+
+
+def test_a_misspelt_answer_does_not_leave_the_default_in_its_place(mcpline, awkward):
+    call = ("call", awkward, "form", "--answer", "name=Ada")
+    assert "no field 'ages' (it has 'age')" in mcpline(*call, "--answer", "ages=5").failure()
+    done = mcpline(*call, "--answer", "age=5", "--answer", "ages=6")
+    assert json.loads(done.out)["content"] == {"name": "Ada", "age": 5}
+    assert done.err == "mcpline: warning: The server did not ask for --answer ages.\n"
+
+
 @both_generations
 def test_a_script_answers_with_options_and_never_with_its_input(mcpline, awkward, revision):
     call = ("call", awkward, "form", "--protocol-version", revision)

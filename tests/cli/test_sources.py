@@ -45,6 +45,8 @@ def test_config_names_another_file(mcpline, weather):
         (("lst", "x"), "first argument is a command"),
         (("list",), "required: SOURCE"),
         (("generate", "x"), "required: --class-name"),
+        (("call", "x", "tool", "--city", "Oslo"), "no option --city; an argument is city=VALUE"),
+        (("call", "x", "tool", '{"city": "a=b"}'), "goes after --arguments"),
         (("list", "x", "tool"), "KIND is one of"),
         (("list", "x", "--timeout", "0"), "seconds above 0"),
         (("explore", "x", "--port", "70000"), "0 to 65535"),
@@ -99,6 +101,15 @@ def test_a_credential_that_a_tool_repeats_is_not_printed(mcpline, awkward, monke
     done = mcpline("call", awkward, "header", f"name={name}", *given, *form)
     assert "[redacted]" in done.out
     assert TOKEN not in done.out + done.err
+
+
+def test_each_cookie_that_a_tool_repeats_is_not_printed(mcpline, awkward):
+    cookies = f"Cookie: session={TOKEN}; theme=dark; other=another-long-one"
+    assert mcpline("call", awkward, "header", "name=Cookie", "-H", cookies).out == (
+        "I got [redacted]\n"
+    )
+    echoed = mcpline("call", awkward, "echo", f"text={TOKEN} dark", "-H", cookies)
+    assert echoed.out == "[redacted] dark\n"
 
 
 @pytest.mark.parametrize("header", ["X-Project-Key: a-long-project", "X-Api-Key: word"])

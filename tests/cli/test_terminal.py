@@ -1,5 +1,6 @@
 """The command as a process: at a terminal, under signals and with unusual streams."""
 
+import asyncio
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.support import assert_inert, at_terminal, process, wait_until
+from tests.explorer.driver import tab
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a pseudo-terminal")
 
@@ -170,7 +172,24 @@ def test_explore_serves_the_page_until_ctrl_c(mcpline, weather, opened, saved):
 def test_explore_on_a_port_that_is_taken(mcpline, weather):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert str(port) in mcpline("explore", weather, "--port", port).failure()
+        line = mcpline("explore", weather, "--port", port).failure()
+    assert line.endswith(f"error: Port {port} is in use. Choose another, or leave out --port.")
+
+
+def test_explore_keeps_a_key_from_the_environment_out_of_the_browser(origin, monkeypatch):
+    monkeypatch.setenv("KEY", "k3y-of-20-characters")
+    url = origin + "/refusing/${KEY}/mcp"
+    Path(".mcp.json").write_text(json.dumps({"mine": {"url": url}}))
+
+    async def visit(address):
+        async with tab(address) as page:
+            assert "error" in await page.open()
+        return page.seen
+
+    with process("explore", "mine", "--no-browser") as running:
+        seen = asyncio.run(visit(running.stdout.readline().decode().strip()))
+    assert "/refusing/[redacted]/mcp" in seen
+    assert "k3y" not in seen
 
 
 def test_generating_loads_nothing_that_it_does_not_use():

@@ -25,6 +25,10 @@ class Arguments:
         exact: Json = {}
         for number, pair in enumerate(pairs, 1):
             key, is_pair, text = pair.partition("=")
+            if key.startswith("{"):
+                raise Failure(
+                    f"Argument {number} is not KEY=VALUE. A tool's JSON goes after --arguments."
+                )
             if not is_pair or key in ("", ":"):
                 raise Failure(
                     f"Argument {number} is not KEY=VALUE. A value with spaces needs quotes."
@@ -46,7 +50,7 @@ class Arguments:
             raise Failure(f"{repeated[0]} is given twice.")
         return self.exact | {key: text for key, (text,) in self.texts.items()}
 
-    def typed(self, record: Record) -> Json:
+    def typed(self, record: Record, owner: str = "tool") -> Json:
         """The arguments with the types that `record` gives them."""
         arguments = dict(self.exact)
         for key, texts in self.texts.items():
@@ -58,10 +62,10 @@ class Arguments:
                 # Most servers would ignore a misspelt `dry_run`, and go ahead.
                 near = suggestion(key, record.properties)
                 known = ", ".join(record.properties) or "no arguments"
-                raise Failure(f"The tool has no argument {key!r}{near}. It takes {known}.")
+                raise Failure(f"The {owner} has no argument {key!r}{near}. It takes {known}.")
         needed = (k for k, v in record.properties.items() if v.required and v.default is UNSET)
         if missing := [key for key in needed if key not in arguments]:
-            raise Failure(f"The tool also needs {', '.join(missing)}.")
+            raise Failure(f"The {owner} also needs {', '.join(missing)}.")
         return arguments
 
     def untyped(self, reason: str) -> Json:

@@ -1,5 +1,6 @@
 """`call`, `read` and `prompt`."""
 
+import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -9,11 +10,11 @@ import uritemplate
 
 from ..client import Client
 from ..codegen.comparing import suggestion
-from ..codegen.methods import resource_method
+from ..codegen.methods import prompt_arguments, resource_method
 from ..codegen.signatures import signature_of
 from ..errors import AuthError, McpError, RpcError
 from ..protocol.dumping import dump
-from ..protocol.models import CallToolResult, ResourceTemplate
+from ..protocol.models import CallToolResult, GetPromptResult, ResourceTemplate
 from . import content
 from .arguments import Arguments
 from .failures import NEGATIVE, Failure, describe
@@ -61,8 +62,8 @@ def read(options: Namespace, terminal: Terminal) -> None:
 
 def prompt(options: Namespace, terminal: Terminal) -> None:
     """`mcpline prompt`."""
-    arguments = Arguments(options.pairs).as_text()
-    result = _attended(lambda mcp: mcp.get_prompt(options.name, arguments), options, terminal)
+    arguments = Arguments(options.pairs)
+    result = _attended(lambda mcp: _prompt(mcp, options.name, arguments), options, terminal)
     if options.json:
         terminal.show_json(dump(result))
     elif result.messages:
@@ -77,14 +78,19 @@ def _attended(work: Callable[[Client], Awaitable[T]], options: Namespace, termin
     # A bar would be drawn over the wire log, which shows the progress anyway.
     bar = ProgressBar(terminal, visible=is_tty(sys.stderr) and not options.wire)
     callbacks: dict[str, Any] = {"on_progress": bar.update}
+    questions = None
     if options.answer or is_tty(sys.stdin):
         from .questions import Questions
 
-        callbacks["on_elicit"] = Questions(server.address, answers, options, terminal, bar).ask
+        questions = Questions(server.address, answers, options, terminal, bar)
+        callbacks["on_elicit"] = questions.ask
     try:
-        return server.use(work, **callbacks)
+        result = server.use(work, **callbacks)
     finally:
         bar.erase()
+    for key in questions.unused if questions else ():
+        terminal.tell(f"warning: The server did not ask for --answer {key}.")
+    return result
 
 
 async def _call(mcp: Client, name: str, arguments: Arguments) -> CallToolResult:
@@ -109,6 +115,16 @@ async def _call(mcp: Client, name: str, arguments: Arguments) -> CallToolResult:
     if result.is_error:
         raise Failure(f"{reason} It answered: {result.text}")
     return result
+
+
+async def _prompt(mcp: Client, name: str, arguments: Arguments) -> GetPromptResult:
+    values = arguments.as_text()
+    if arguments.texts:
+        await mcp.server_info()  # a server that is down is tried only once
+        with contextlib.suppress(McpError):  # the listing is only needed to catch a misspelling
+            if listed := [each for each in await mcp.list_prompts() if each.name == name]:
+                values = arguments.typed(prompt_arguments(listed[0]), "prompt")
+    return await mcp.get_prompt(name, values)
 
 
 def _expanded(uri: str, arguments: Arguments) -> str:

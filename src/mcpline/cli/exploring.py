@@ -1,10 +1,15 @@
 """`explore`."""
 
+import errno
 import functools
 from argparse import Namespace
 
+from yarl import URL
+
 from ..explorer import serve_explorer
-from .sources import Server, catalogue_of, open_page, resolve, run
+from ..explorer.target import SHORTEST_KEY
+from .failures import Failure
+from .sources import Server, catalogue_of, keys_in_path, open_page, resolve, run
 from .terminal import Terminal
 
 
@@ -19,7 +24,15 @@ def explore(options: Namespace, terminal: Terminal) -> None:
 
     source = resolve(options, terminal)
     if isinstance(source, Server):
-        serve = functools.partial(serve_explorer, source.url, source.settings)
+        # A short value, such as "production", may also be a word of the server's forms.
+        keys = [each for each in keys_in_path(URL(source.url)) if len(each) >= SHORTEST_KEY]
+        serve = functools.partial(serve_explorer, source.url, source.settings, secrets=keys)
     else:
         serve = functools.partial(serve_explorer, None, {}, catalogue=catalogue_of(source))
-    run(lambda: serve(port=options.port, on_ready=announce))
+    try:
+        run(lambda: serve(port=options.port, on_ready=announce))
+    except OSError as failure:
+        if failure.errno != errno.EADDRINUSE:
+            raise
+        advice = "Choose another, or leave out --port."
+        raise Failure(f"Port {options.port} is in use. {advice}") from None

@@ -47,7 +47,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options, unknown = parser.parse_known_intermixed_args(arguments[1:])
     # What is left over may be a secret that lost its quotes, so only options are named.
     if flags := [each.partition("=")[0] for each in unknown if each.startswith("--")]:
-        parser.error(f"there is no option {flags[0]}")
+        hint = f"; an argument is {flags[0][2:]}=VALUE" if "pairs" in options else ""
+        parser.error(f"there is no option {flags[0]}{hint}")
     if unknown:
         parser.error("too many arguments, or an unknown option; a value with spaces needs quotes")
     if getattr(options, "kind", None) not in (None, *KINDS):

@@ -9,6 +9,7 @@ from argparse import Namespace
 from yarl import URL
 
 from .. import checks
+from ..codegen.comparing import suggestion
 from ..protocol.inputs import ElicitRequest, ElicitResult
 from ..protocol.jsonrpc import Json
 from ..protocol.markers import UNSET
@@ -32,6 +33,8 @@ class Questions:
         bar: ProgressBar,
     ) -> None:
         self._server, self._answers, self._terminal, self._bar = server, answers, terminal, bar
+        #: The keys of the answers for which no form has had a field so far.
+        self.unused = [*answers.exact, *answers.texts]
         self._opens_pages = not options.no_browser
         self._turn = asyncio.Lock()
         self._typing: asyncio.Future[str] | None = None
@@ -41,7 +44,12 @@ class Questions:
         fields = fields_of(question.requested_schema or {})
         values = self._given(fields)
         missing = [each.key for each in fields if _needs_value(each, values)]
+        self.unused = [key for key in self.unused if key not in values]
         if values and not missing:
+            # An answer may be for a later form, but a misspelt one must not send the default.
+            for key in self.unused:
+                if near := suggestion(key, (each.key for each in fields if each.key not in values)):
+                    raise Failure(f"The server's form has no field {key!r}{near}.")
             return ElicitResult("accept", values)
         if not is_tty(sys.stdin):
             keys = missing or [each.key for each in fields[:1]]

@@ -169,11 +169,14 @@ def _server(url: str, headers: dict[str, str], options: Namespace, terminal: Ter
     return Server(url, others | {key: each for key, each in settings.items() if each})
 
 
-def _hide_parts(url: URL, terminal: Terminal) -> None:
-    # Some servers take their key in the path.
+def keys_in_path(url: URL) -> list[str]:
+    """What may be a key: a part of the path that looks random, or is a variable's value."""
     keys = [each for each in os.environ.values() if each in url.path]
-    keys += filter(_is_random, url.parts)
-    terminal.hide(each for each in (*keys, *url.query.values()) if len(each) > 7)
+    return [*keys, *filter(_is_random, url.parts)]
+
+
+def _hide_parts(url: URL, terminal: Terminal) -> None:
+    terminal.hide(each for each in (*keys_in_path(url), *url.query.values()) if len(each) > 7)
     named = [*url.query.items(), ("password", url.password or "")]
     terminal.hide(_credentials(named), in_results=True)
 
@@ -181,7 +184,7 @@ def _hide_parts(url: URL, terminal: Terminal) -> None:
 def _credentials(pairs: Iterable[tuple[str, str]]) -> list[str]:
     """The values whose names say that they are secret, without a scheme such as `Bearer`."""
     return [
-        value.split(" ", 1)[-1]
+        re.sub(r"^[\w-]+ ", "", value)
         for name, value in pairs
         if _is_credential(name) and not name.lower().startswith("mcp-")
     ]
