@@ -176,7 +176,7 @@ def test_explore_on_a_port_that_is_taken(mcpline, weather):
     assert line.endswith(f"error: Port {port} is in use. Choose another, or leave out --port.")
 
 
-def test_explore_keeps_a_key_from_the_environment_out_of_the_browser(origin, monkeypatch):
+def test_an_error_on_the_page_names_options_and_no_key_from_the_environment(origin, monkeypatch):
     monkeypatch.setenv("KEY", "k3y-of-20-characters")
     url = origin + "/refusing/${KEY}/mcp"
     Path(".mcp.json").write_text(json.dumps({"mine": {"url": url}}))
@@ -190,6 +190,7 @@ def test_explore_keeps_a_key_from_the_environment_out_of_the_browser(origin, mon
         seen = asyncio.run(visit(running.stdout.readline().decode().strip()))
     assert "/refusing/[redacted]/mcp" in seen
     assert "k3y" not in seen
+    assert "Check the credentials: --token-env" in seen
 
 
 def test_generating_loads_nothing_that_it_does_not_use():

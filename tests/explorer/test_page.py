@@ -75,6 +75,9 @@ async def test_the_handshake_is_shown_and_can_be_changed_and_ended(page):
         await expect(fact(page, "Agreed")).to_have_text("2026-07-28")
         await expect(fact(page, "Session")).to_have_text("stateless")
         await shows(page, "#detail", re.compile("Capabilities.*tools.*Temperatures are in Celsius"))
+        await press(page, "End session")
+        await shows(page, "#trouble", "no session to end")
+        await expect(fact(page, "Session")).to_have_text("stateless")
 
         await page.select_option("#revision", "2025-06-18")
         await expect(fact(page, "Agreed")).to_have_text("2025-06-18")
@@ -397,6 +400,37 @@ async def test_a_question_in_markup_is_text(page):
         await call(page, "delete_station", name=MARKUP)
         await shows(page, ".question", MARKUP)
         await expect(page.locator(".question :is(img, b, script)")).to_have_count(0)
+
+
+async def test_a_server_cannot_reverse_text_and_its_values_go_back_unchanged(page):
+    server, name = Server("files"), "report\u202efdp.exe"
+
+    @server.prompt(description=name)
+    async def show(file: str) -> str:
+        return f"{file} is {'the same' if file == name else 'another'}."
+
+    @server.completion("show", "file")
+    async def files(typed: str) -> list[str]:
+        return [name]
+
+    async with exploring(app_for(server)) as address:
+        await page.goto(address)
+        await choose(page, "show", "Prompts")
+        await field(page, "file").focus()
+        await shows(page, ".suggestions", r"report\u202efdp.exe")
+        for key in ("ArrowDown", "Enter", "Enter"):
+            await page.keyboard.press(key)
+        await shows(page, ".outcome", r"report\u202efdp.exe is the same.")
+        assert "\u202e" not in await page.inner_text("body")
+
+
+async def test_a_json_field_names_the_type_that_it_takes(page):
+    tool = {"name": "tag", "inputSchema": {"properties": {"labels": {"type": "object"}}}}
+    async with exploring(None, Catalogue({"tools": [tool]})) as address:
+        await page.goto(address)
+        await choose(page, "tag")
+        await shows(page, ".field .type", "JSON object")
+        await expect(field(page, "labels")).to_have_attribute("placeholder", '{"key": "value"}')
 
 
 async def test_empty_loading_and_error_states_say_what_is_going_on(page):

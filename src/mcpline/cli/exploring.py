@@ -6,9 +6,11 @@ from argparse import Namespace
 
 from yarl import URL
 
+from ..errors import McpError
 from ..explorer import serve_explorer
 from ..explorer.target import SHORTEST_KEY
-from .failures import Failure
+from ..pipeline import Next, Request, Response
+from .failures import Failure, describe
 from .sources import Server, catalogue_of, keys_in_path, open_page, resolve, run
 from .terminal import Terminal
 
@@ -26,7 +28,8 @@ def explore(options: Namespace, terminal: Terminal) -> None:
     if isinstance(source, Server):
         # A short value, such as "production", may also be a word of the server's forms.
         keys = [each for each in keys_in_path(URL(source.url)) if len(each) >= SHORTEST_KEY]
-        serve = functools.partial(serve_explorer, source.url, source.settings, secrets=keys)
+        settings = source.settings | {"call_handlers": [_advise]}
+        serve = functools.partial(serve_explorer, source.url, settings, secrets=keys)
     else:
         serve = functools.partial(serve_explorer, None, {}, catalogue=catalogue_of(source))
     try:
@@ -36,3 +39,12 @@ def explore(options: Namespace, terminal: Terminal) -> None:
             raise
         advice = "Choose another, or leave out --port."
         raise Failure(f"Port {options.port} is in use. {advice}") from None
+
+
+async def _advise(request: Request, call_next: Next) -> Response:
+    """Makes the errors on the page name the command's options."""
+    try:
+        return await call_next(request)
+    except McpError as error:
+        error.args = (describe(error),)
+        raise

@@ -44,7 +44,7 @@ export function withCompletions(input, ask) {
     if (own !== job) return;
     job = undefined;
     show(outcome.values ?? []);
-    note.textContent = outcome.failure ? `No suggestions. ${outcome.failure.message}` : "";
+    fill(note, outcome.failure && `No suggestions. ${outcome.failure.message}`);
   }
 
   function soon() {
@@ -65,7 +65,7 @@ export function withCompletions(input, ask) {
     if (!count) return;
     if (event.key === "ArrowDown") activate((active + 1) % count);
     else if (event.key === "ArrowUp") activate((Math.max(active, 0) + count - 1) % count);
-    else if (event.key === "Enter") choose(list.children[active].textContent);
+    else if (event.key === "Enter") list.children[active].click();
     else if (event.key === "Escape") close();
     else return;
     event.preventDefault();

@@ -5,6 +5,7 @@ import { pretty } from "./json.js";
 const MOST_SHOWN = 100_000; // characters, until the person asks for the rest
 const MOST_COLOURED = 30_000;
 const TOKENS = /("(?:[^"\\]|\\.)*")(:)?|-?\d[\d.eE+-]*|true|false|null/g;
+const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 let ids = 0;
 
 export const byId = (id) => document.getElementById(id);
@@ -21,9 +22,12 @@ export function h(selector, properties, ...children) {
 
 export function fill(node, ...children) {
   node.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) if (child) node.append(typeof child === "string" ? inOrder(child) : child);
   return node;
 }
+
+/** Spells out the marks with which a server could make its text read as something else. */
+const inOrder = (text) => text.replace(REORDERING, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
 
 export const button = (label, onclick, style = "") =>
   h(`button${style}`, { type: "button", onclick }, label);

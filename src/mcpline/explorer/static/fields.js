@@ -9,6 +9,7 @@ import { asText, isNumber, isObject, same } from "./json.js";
 import { choicesOf, propertiesOf, resolve, summary, typeOf } from "./schema.js";
 
 const MOST_DEPTH = 5; // a schema may hold itself
+const EXAMPLES = new Map([["object", '{"key": "value"}'], ["array", '["one", 2]']]);
 
 /** The fields of an object. A key that the schema does not name gets a JSON field. */
 export function objectControl(schema, values = {}, scope) {
@@ -53,7 +54,7 @@ function field(name, declared, value, required, scope) {
   else input.ariaRequired = required;
   input.setAttribute("aria-labelledby", label.id);
   input.setAttribute("aria-describedby", `${problem.id} ${help.id}`);
-  const type = h("span.type", {}, input.matches(".json") ? "JSON" : summary(schema));
+  const type = h("span.type", {}, input.matches(".json") ? `JSON ${typeOf(schema)}`.trim() : summary(schema));
   const head = h("div.label", {}, label, type, required && h("span.required", {}, "required"));
   const node = h("div.field", {}, head, control.node, problem, help);
 
@@ -83,7 +84,7 @@ function field(name, declared, value, required, scope) {
 function controlFor(schema, value, required, scope) {
   const hint = schema.default === undefined || schema.default === null ? "" : `Default: ${asText(schema.default)}`;
   const control = scope.depth <= MOST_DEPTH && ownControl(schema, value, required, hint, scope);
-  return control && (value === undefined || holds(control, value)) ? control : jsonControl(value, hint);
+  return control && (value === undefined || holds(control, value)) ? control : jsonControl(value, hint || EXAMPLES.get(typeOf(schema)));
 }
 
 function holds(control, value) {

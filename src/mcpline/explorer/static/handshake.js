@@ -20,7 +20,7 @@ export function showState(text, tone) {
 /** `handshake` is empty while there is none. */
 export function showFacts(endpoint, { asked = [], protocolVersion, sessionId, server }, ended = false) {
   const name = server?.title || server?.name || "Explorer";
-  byId("server-name").textContent = name;
+  fill(byId("server-name"), name);
   document.title = `${name} · mcpline`;
   fill(
     byId("facts"),

@@ -66,6 +66,10 @@ async function end() {
     if (failure.name !== "Cancelled") fail(failure, "Could not end the session");
     return;
   }
+  if (!handshake.sessionId) {
+    fill(trouble, notice("info", "The server is stateless, so there is no session to end. No call is running now."));
+    return;
+  }
   showState("Session ended", "warn");
   showFacts(endpoint, handshake, true);
   fill(trouble, notice("info", "The session has ended. Reconnect, or any call, begins a new one."));

@@ -74,7 +74,7 @@ function head(label, tone) {
 
 function showProgress(state, bar, { progress, total, message }) {
   const count = total === undefined ? asText(progress) : `${asText(progress)} of ${asText(total)}`;
-  state.textContent = [count.replaceAll(/\.0\b/g, ""), message].filter(Boolean).join(" · ");
+  fill(state, [count.replaceAll(/\.0\b/g, ""), message].filter(Boolean).join(" · "));
   const share = toNumber(progress) / toNumber(total);
   bar.hidden = false;
   if (Number.isFinite(share)) bar.value = share;
