@@ -1,6 +1,7 @@
 """The client: each method builds one request and sends it down the chain."""
 
 from collections.abc import Iterable, Mapping
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypeVar, Unpack, overload
 
 import attrs
@@ -425,6 +426,6 @@ class Client:
         request = self._view.request(method, None, returns, options)
         request.call.all_pages = True
         result = (await self._view.run(request)).result
-        if returns is UNSET:
+        if returns is UNSET or returns == GenericAlias(list, (of,)):
             return decoding.entries(request.call, result, method, of)
         return decoding.typed(request.call, result.get(revisions.LISTS[method][0]), returns, method)

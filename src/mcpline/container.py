@@ -18,7 +18,7 @@ from .handlers.retry import RetryHandler
 from .handlers.session import SessionHandler
 from .handlers.sse import SseHandler
 from .handlers.tracing import TracingHandler
-from .pipeline import Next
+from .pipeline import Handler, Next
 from .settings import ConnectSettings, Settings
 from .state.runtime import Runtime
 from .transport import AiohttpTransport
@@ -63,6 +63,14 @@ async def _close(runtimes: list[Runtime]) -> None:
 def _runtime(settings: Settings, clock: Clock, lifespan: list[Runtime]) -> Runtime:
     lifespan.append(Runtime(settings, clock))
     return lifespan[-1]
+
+
+def _identified(handlers: list[Any], identity: Handler, envelope: Handler) -> list[Any]:
+    """No handler from `envelope` on can work without an identity, so an override cannot drop it."""
+    if identity in handlers:
+        return handlers
+    place = handlers.index(envelope) if envelope in handlers else 0
+    return [*handlers[:place], identity, *handlers[place:]]
 
 
 def _transport(settings: Settings) -> Next:
@@ -112,7 +120,11 @@ class Container(containers.DeclarativeContainer):
     )
     transport: providers.Provider[Next] = providers.Singleton(_transport, settings)
     client: providers.Provider[Client] = providers.Singleton(
-        Client, runtime, credentials, handlers, transport
+        Client,
+        runtime,
+        credentials,
+        providers.Callable(_identified, handlers, identity, envelope),
+        transport,
     )
 
 

@@ -18,7 +18,23 @@ REDACTED: Final = "[redacted]"
 _SECRET_HEADERS: Final = frozenset(
     {"authorization", "cookie", "dpop", "proxy-authorization", "set-cookie"}
 )
-_CONTROL: Final = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PROTOCOL_WORDS: Final = frozenset(
+    {
+        "audio",
+        "blob",
+        "content",
+        "data",
+        "image",
+        "resource",
+        "resource_link",
+        "text",
+        "type",
+        "uri",
+    }
+)
+_CONTROL: Final = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def address(url: URL) -> str:
@@ -76,7 +92,7 @@ class Redactor:
         if isinstance(value, list):
             return [self._walk(each) for each in value]
         if isinstance(value, dict):
-            return {self._walk(key): self._walk(each) for key, each in value.items()}
+            return dict(self._entry(key, each) for key, each in value.items())
         if isinstance(value, Model):
             data = dump(value)
             clean = self._walk(data)
@@ -85,6 +101,13 @@ class Redactor:
             except ValueError:
                 return CallToolResult(is_error=True)
         return value
+
+    def _entry(self, key: Any, value: Any) -> tuple[Any, Any]:
+        """A header may hold a word of the protocol, such as "text", which must stay as it is."""
+        is_tag = key == "type" and isinstance(value, str) and value in _PROTOCOL_WORDS
+        return key if key in _PROTOCOL_WORDS else self._walk(key), value if is_tag else self._walk(
+            value
+        )
 
     def headers(self, headers: Mapping[str, str]) -> CIMultiDict[str]:
         """`headers` without the secrets, and without the values of headers that carry some."""

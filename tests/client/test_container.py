@@ -159,3 +159,11 @@ def test_importing_loads_no_optional_part():
 
 def test_every_public_name_exists():
     assert all(getattr(mcpline, name) is not None for name in mcpline.__all__)
+
+
+async def test_a_chain_of_only_the_five_handlers(server):
+    container = mcpline.Container(config={"url": server.url})
+    five = [getattr(container, name) for name in ("envelope", "session", "sse", "auth", "retry")]
+    container.handlers.override(providers.List(*five))
+    assert (await container.client().call_tool("t")).text == "ok"
+    await container.shutdown_resources()

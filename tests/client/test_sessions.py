@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 import mcpline
+from mcpline.testing import FakeClock
 from tests.support import raw
 from tests.support.raw import LEGACY, MODERN
 
@@ -427,3 +428,37 @@ async def test_deep_capabilities_give_a_value_or_an_mcp_error(modern, connect):
     )
     with pytest.raises(mcpline.LimitError):
         await connect(modern).server_info()
+
+
+@pytest.mark.parametrize("status", [200, 404])
+@pytest.mark.parametrize("words", ["Order 7 not found", "Checkout session 7 has expired"])
+async def test_a_tools_own_error_costs_neither_a_second_run_nor_the_session(
+    legacy, connect, status, words
+):
+    legacy.on("tools/call", raw.after_running(raw.error(-32603, words, status=status)))
+    mcp = connect(legacy)
+    with pytest.raises(mcpline.RpcError) as caught:
+        await mcp.call_tool("t")
+    assert (legacy.runs, caught.value.maybe_executed) == (1, True)
+    assert (await mcp.server_info()).session_id == "s1"
+
+
+async def test_a_404_under_the_requests_id_is_a_lost_session_if_a_ping_meets_it_too(
+    legacy, connect
+):
+    mcp, gone = connect(legacy), raw.error(-32000, "Not Found", status=404)
+    await mcp.ping()
+    legacy.always("*", lambda x: gone(x) if x.session == "s1" else legacy.behave(x))
+    assert (await mcp.call_tool("t")).text == "ok"
+
+
+async def test_a_stuck_handshake_does_not_hold_up_later_calls(legacy, connect):
+    legacy.on("initialize", raw.hang)
+    clock = FakeClock(patience=30)
+    mcp = connect(legacy, clock=clock, timeout=100)
+    first = asyncio.create_task(mcp.ping())
+    await legacy.until(lambda: legacy.count("initialize"))
+    clock.advance(11)
+    assert (await mcp.call_tool("t")).text == "ok"
+    first.cancel()
+    await asyncio.wait([first])

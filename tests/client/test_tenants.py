@@ -233,3 +233,29 @@ async def test_a_servers_text_cannot_steer_a_terminal(modern, connect):
     with pytest.raises(mcpline.RpcError) as caught:
         await connect(modern).call_tool("t")
     assert "\x1b" not in str(caught.value)
+
+
+async def test_a_tenants_authorization_header_replaces_the_clients_token(modern, connect):
+    def choose(request, call_next):
+        return call_next(request.with_headers({"authorization": "Bearer chosen"}))
+
+    await (
+        connect(modern, auth="admin")
+        .with_options(headers={"Authorization": "Bearer view"})
+        .call_tool("t")
+    )
+    await connect(modern, auth="admin", call_handlers=[choose]).call_tool("t")
+    await (
+        connect(modern, headers={"Authorization": "Bearer admin"})
+        .with_options(auth="own")
+        .call_tool("t")
+    )
+    sent = [each.headers["Authorization"] for each in modern.of("tools/call")]
+    assert sent == ["Bearer view", "Bearer chosen", "Bearer own"]
+
+
+async def test_redaction_keeps_a_results_shape(modern, connect):
+    modern.on("tools/call", raw.result({**raw.text("no"), "isError": True}))
+    with pytest.raises(mcpline.ToolError) as caught:
+        await connect(modern, headers={"X-Format": "text"}).call_tool("t", returns=str)
+    assert caught.value.result.text == "no"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import decimal
 import functools
 import inspect
 from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar, Unpack
@@ -325,3 +326,18 @@ async def test_unpacked_keywords_keep_their_wire_names():
     async with Fake(Search, find=1).connect() as faked:
         assert await faked.find(from_=day) == 1
         assert await faked.verify()
+
+
+async def test_no_value_comes_from_what_could_not_be_read():
+    weather, _ = connect({"content": [*text("a")["content"], {"type": "text", "text": 5}], "contents": [{"text": {}}]})
+    with pytest.raises(mcpline.DecodeError, match="content"):
+        await weather.mcp.call_tool("t", returns=str)
+    with pytest.raises(mcpline.DecodeError, match="neither"):
+        await weather.mcp.read_resource("a://b", returns=str)
+    with pytest.raises(mcpline.ProtocolError):
+        await connect(lambda _: None)[0].mcp.call_tool("t")
+
+
+async def test_a_decimal_in_text_keeps_its_digits():
+    weather, _ = connect(text("12345678901234567.80"))
+    assert str(await weather.mcp.call_tool("t", returns=decimal.Decimal)) == "12345678901234567.80"

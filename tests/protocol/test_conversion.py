@@ -246,3 +246,16 @@ def test_a_type_of_ones_own():
     assert dump(load(["12"], list[Money])) == ["12"]
     with pytest.raises(Misfit, match="Money"):
         load("many", Money)
+
+
+def test_a_name_in_a_pydantic_model_is_refused():
+    class Part(pydantic.BaseModel):
+        n: Annotated[int, Name("wire-n")] = 0
+
+    class Whole(pydantic.BaseModel):
+        parts: list[Part]
+
+    with pytest.raises(TypeError, match=r"Part\.n .*alias"):
+        load({"parts": []}, Whole)
+    with pytest.raises(TypeError, match="alias"):
+        dump(Part())

@@ -3,6 +3,9 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
+import attrs
+from multidict import CIMultiDict
+
 from .. import checks
 from ..credentials import Credential
 from ..errors import AuthError, McpError
@@ -24,17 +27,22 @@ class IdentityHandler:
 
     async def __call__(self, request: Request, call_next: Next) -> Response:
         call, options = request.call, request.call.options
+        auth = options.auth
         if request.headers is not options.headers:  # a call handler has added some
-            request = request.with_headers(checks.headers("headers", request.headers))
+            clean = CIMultiDict(checks.headers("headers", request.headers))
+            request = attrs.evolve(request, headers=clean)
+            if clean.get("Authorization") != options.headers.get("Authorization"):
+                auth = None  # the handler has chosen the tenant
             header_key = self._header_key(request.headers)
             call.keep_secret(*request.headers.values())
         elif (header_key := options.header_key) is None:  # type: ignore[assignment]
             header_key = options.header_key = self._header_key(request.headers)
-        credential = None if options.auth is None else await options.auth.credential(call)
+        credential = None if auth is None else await auth.credential(call)
         while True:
             key = (credential and credential.identity, header_key)
             identity = self._recent.get(key)
             if identity is None:
+                _refuse_overlap(request, credential)
                 identity = self._admit(key, credential)
             else:
                 self._recent.move_to_end(key)
@@ -82,6 +90,12 @@ class IdentityHandler:
     def _end(self, identity: Identity) -> None:
         del self._draining[identity.key]
         identity.end()
+
+
+def _refuse_overlap(request: Request, credential: Credential | None) -> None:
+    for name, value in credential.headers.items() if credential else ():
+        if name.lower() != "authorization" and request.headers.get(name, value) != value:
+            raise ValueError(f"Both auth= and headers= set {name}. Use with_options(auth=...).")
 
 
 async def _after_change(request: Request, changed: IdentityChanged) -> Credential:

@@ -86,6 +86,8 @@ class SessionHandler:
     ) -> bool:
         """Act on what a failure says of the session. True if the request may be sent again."""
         call, verdict = request.call, session.judge(response, request)
+        if verdict is Verdict.REFUSED_IF_LOST:
+            verdict = Verdict.REFUSED if await session.is_lost(call) else Verdict.OWN
         if verdict is Verdict.OWN:
             return False
         if verdict is Verdict.UNCLEAR:
@@ -129,7 +131,10 @@ class SessionHandler:
             # A short deadline must still leave time for `initialize` after a silent probe.
             patience = min(call.settings.probe_timeout, call.remaining() / 2)
             negotiate = functools.partial(self._negotiate, send=send, patience=patience)
-            await (identity.handshakes.get(profile) or Handshake(request, negotiate)).wait(call)
+            handshake = identity.handshakes.get(profile)
+            if handshake is None or handshake.is_stuck:
+                handshake = Handshake(request, negotiate)
+            await handshake.wait(call)
         return session
 
     async def _negotiate(self, opener: Request, *, send: Next, patience: float) -> Session:

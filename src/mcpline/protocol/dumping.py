@@ -239,6 +239,7 @@ def _for_class(cls: type) -> Dumper:
     if fields.is_record(cls):
         return _record(cls)
     if fields.is_pydantic(cls):
+        fields.refuse_names(cls)
         return _dump_pydantic
     return next((hook for base, hook in _BY_BASE if issubclass(cls, base)), _refuse)
 

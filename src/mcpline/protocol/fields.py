@@ -203,6 +203,22 @@ def pydantic_fields(cls: Any) -> list[Field]:
     return found
 
 
+def refuse_names(cls: Any) -> None:
+    """Raise TypeError for a `Name` anywhere in a pydantic model, since pydantic ignores it."""
+    pending = [cls]
+    for hint in pending:
+        inner = list(get_args(hint))
+        if is_pydantic(hint):
+            inner = [each.annotation for each in hint.model_fields.values()]
+            for name, each in hint.model_fields.items():
+                if any(isinstance(mark, Name) for mark in each.metadata):
+                    raise TypeError(
+                        f"{hint.__name__}.{name} is a pydantic field: rename it with "
+                        "pydantic.Field(alias=...), not with mcpline.Name."
+                    )
+        pending += [each for each in inner if not any(each is seen for seen in pending)]
+
+
 def places_of(hint: Any) -> tuple[list[Any], int] | None:
     """The types in a tuple and how many of them it needs, or None if it has any length."""
     cls, inner = get_origin(hint) or hint, get_args(hint)

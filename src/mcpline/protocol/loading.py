@@ -215,6 +215,8 @@ def _mapping(hint: Any) -> Loader:
 
 
 def _pydantic(cls: Any) -> Loader:
+    fields.refuse_names(cls)
+
     def load_pydantic(value: Any, _: object = None) -> Any:
         # Strict mode reads dates and enums from JSON text only, and coerces nothing else.
         for strict in (True, False):

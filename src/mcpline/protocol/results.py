@@ -1,7 +1,8 @@
 """From a raw result to the type that a caller declared. These raise `Misfit`."""
 
+import decimal
 import types
-from typing import Any, get_origin
+from typing import Any, TypeVar, get_origin
 
 from . import fields, jsonrpc
 from .jsonrpc import Json
@@ -18,6 +19,9 @@ from .models import (
     ResourceContents,
     TextContent,
 )
+
+T = TypeVar("T")
+_DECIMALS = {decimal.Decimal, types.NoneType}
 
 
 def tool_value(result: Json, hint: Any, unwrap: bool | None) -> Any:
@@ -37,7 +41,7 @@ def tool_value(result: Json, hint: Any, unwrap: bool | None) -> Any:
     match result.get("content"):
         case [{"type": "text", "text": str(text)}]:
             return text if hint is str else _from_texts([text], hint, empty=False)
-    blocks = load(result, CallToolResult).content
+    blocks = _whole(load(result, CallToolResult).content, result, "content")
     parts = [block.resource if isinstance(block, EmbeddedResource) else block for block in blocks]
     texts = [block.text for block in blocks if isinstance(block, TextContent)]
     texts = texts or [p.text for p in parts if isinstance(p, ResourceContents) and p.text]
@@ -49,7 +53,7 @@ def tool_value(result: Json, hint: Any, unwrap: bool | None) -> Any:
 
 def resource_value(result: Json, hint: Any) -> Any:
     """What a resource holds: its text, its bytes, its parts, or the JSON in its one part."""
-    parts = load(result, ReadResourceResult).contents
+    parts = _whole(load(result, ReadResourceResult).contents, result, "contents")
     if hint == list[ResourceContents]:
         return parts
     options = fields.members(hint)
@@ -68,11 +72,18 @@ def resource_value(result: Json, hint: Any) -> Any:
 
 def prompt_value(result: Json, hint: Any) -> Any:
     """What a prompt holds: its messages, its text, or the JSON in its one message."""
-    messages = load(result, GetPromptResult).messages
+    messages = _whole(load(result, GetPromptResult).messages, result, "messages")
     if fields.is_list(hint) and getattr(hint, "__args__", ()) == (PromptMessage,):
         return messages
     texts = [each.content.text for each in messages if isinstance(each.content, TextContent)]
     return _from_texts(texts, hint, empty=not messages)
+
+
+def _whole(entries: list[T], result: Json, key: str) -> list[T]:
+    """The models skip an entry that they cannot read, and a value must not come from the rest."""
+    if len(entries) != len(result.get(key) or ()):
+        raise Misfit("has an entry that is not valid", (key,))
+    return entries
 
 
 def is_text(hint: Any) -> bool:
@@ -102,6 +113,8 @@ def _has_result_field(hint: Any) -> bool:
 
 
 def _bytes_of(part: ImageContent | AudioContent | ResourceContents) -> bytes:
+    if isinstance(part, ResourceContents) and part.text is None and part.blob is None:
+        raise Misfit("has neither text nor a blob")
     try:
         return part.to_bytes()
     except ValueError:
@@ -116,7 +129,10 @@ def _from_texts(texts: list[str], hint: Any, *, empty: bool) -> Any:
     if len(texts) != 1:
         raise Misfit(f"expected structured content or one text block, got {len(texts)} of them")
     try:
-        return load(jsonrpc.from_text(texts[0]), hint)
+        value = jsonrpc.from_text(texts[0])
+        # As a float, a decimal would lose digits.
+        is_decimal = value.__class__ is float and set(fields.members(hint)) <= _DECIMALS
+        return load(texts[0] if is_decimal else value, hint)
     except Misfit as misfit:
         failure = misfit
     except ValueError:

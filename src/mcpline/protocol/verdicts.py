@@ -21,6 +21,8 @@ class Verdict(enum.Enum):
     REFUSED = enum.auto()
     #: It was refused only if a new probe finds another generation.
     REFUSED_IF_CHANGED = enum.auto()
+    #: It was refused only if a ping meets the same 404.
+    REFUSED_IF_LOST = enum.auto()
     #: It may have run, and the session may be dead: fail, and start afresh next time.
     DOUBT = enum.auto()
     #: Nothing speaks of the session: fail, and ping before the session is used again.
@@ -28,7 +30,12 @@ class Verdict(enum.Enum):
 
 
 _session = re.compile(r"session|not (yet |been )?initiali[sz]ed|initiali[sz]e\w* (request|first)")
-_own_session = re.compile(r"\bsession\b|not initiali[sz]ed|before initiali[sz]")
+# Unlike "checkout session 7 not found", these are seldom a tool's own words.
+_plainly_lost = re.compile(
+    r"([\w ]+: )?((invalid|unknown|expired|missing|no valid|no such|or) )+(mcp )?session\b"
+    r"|([\w ]+: )?(mcp )?session( id)? (is |has |was |been )*(not found|expired|terminated|invalid)"
+    r"|([\w ]+: )?(server )?not initiali[sz]ed"
+)
 _revision = re.compile(r"protocol[ _-]?version|clientcapabilities|\b_meta\b|mcp-method")
 _dated = re.compile(r"\b20\d\d-\d\d-\d\d\b")
 
@@ -65,12 +72,12 @@ def judge(
     if status == 400 and of_revision:
         return Verdict.REFUSED_IF_CHANGED if answered else Verdict.REFUSED
     if status == 404 and has_session:
-        own = answered and not lost and code in (jsonrpc.RESOURCE_NOT_FOUND, jsonrpc.INVALID_PARAMS)
-        return Verdict.DOUBT if own else Verdict.REFUSED
+        clear = not answered or code == jsonrpc.SESSION_NOT_FOUND or _plainly_lost.match(text)
+        return Verdict.REFUSED if clear else Verdict.REFUSED_IF_LOST
     if status == 400 and lost and not answered:
         return Verdict.REFUSED
     if status < 300 and answered:
-        if has_session and _own_session.search(text):
+        if has_session and _plainly_lost.match(text):
             return Verdict.DOUBT
         return Verdict.UNCLEAR if lost or of_revision else Verdict.OWN
     return Verdict.DOUBT if lost or status == 410 else Verdict.UNCLEAR

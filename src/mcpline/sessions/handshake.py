@@ -21,12 +21,17 @@ class Handshake:
 
     def __init__(self, opener: Request, negotiate: Callable[[Request], Awaitable[Session]]) -> None:
         first = opener.call
-        timeout = max(first.remaining(), min(first.settings.timeout, _PATIENCE))
+        timeout = min(max(first.remaining(), min(first.settings.timeout, _PATIENCE)), 1e9)
         self._call = first.detached(timeout, interactive=first.interactive)
         self._waiters = 0
         request = Request("the handshake", None, opener.headers, self._call)
         self._task = first.spawn(self._run(negotiate, request), finish=True)
         first.identity.handshakes[first.options.profile] = self
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether a new call should rather begin its own. Time in a sign-in does not count."""
+        return self._call.timeout - self._call.remaining() > _PATIENCE and not self._call.is_paused
 
     async def wait(self, call: Call) -> None:
         """Return once the identity has a session, or the handshake has run out of time."""
@@ -58,8 +63,10 @@ class Handshake:
         call = self._call
         try:
             session = await call.run(negotiate, request)
-            if self._waiters:
-                call.identity.sessions[call.options.profile] = session
+            # Another handshake may have overtaken this one.
+            sessions, profile = call.identity.sessions, call.options.profile
+            if self._waiters and sessions.get(profile, session) is session:
+                sessions[profile] = session
             else:
                 session.retire()
         except Exception as failure:

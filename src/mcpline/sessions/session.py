@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import hdrs
 from multidict import CIMultiDict
 
+from ..errors import McpError
 from ..pipeline import Kind, Next, Request, Response
 from ..protocol import headers, jsonrpc, revisions
 from ..protocol.jsonrpc import Json
@@ -135,6 +136,13 @@ class Session:
     async def exchange(self, request: Request) -> Json:
         """The result of a stamped request."""
         return result_of(await self.send(request), request)
+
+    async def is_lost(self, call: Call) -> bool:
+        """Whether the server meets a ping in this session with 404."""
+        try:
+            return self._lost or (await self.send(self.request(call.child(), "ping"))).status == 404
+        except McpError:
+            return False
 
     def judge(self, response: Response, request: Request) -> Verdict:
         """What a failed response says about this session."""

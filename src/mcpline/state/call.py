@@ -183,6 +183,10 @@ class Call:
         """The seconds left before the deadline."""
         return self._left if self._pauses else self.deadline - self.clock.now()
 
+    @property
+    def is_paused(self) -> bool:
+        return self._pauses > 0
+
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the deadline, while a person is being waited for."""

@@ -73,7 +73,9 @@ class Options:
                     state[name] = None
             elif name == "headers":
                 merged = self.headers.copy()
-                merged.update(CHECKS[name](name, value))
+                merged.update(added := CIMultiDict(CHECKS[name](name, value)))
+                if "Authorization" in added and changes.get("auth") is None:
+                    copy.auth = None  # the view's tenant must not call as the client's
                 copy.headers, copy.header_key = CIMultiDictProxy(merged), None
             else:
                 state[name] = CHECKS[name](name, value)

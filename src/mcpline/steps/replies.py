@@ -7,7 +7,7 @@ from ..errors import AuthError, HttpError, McpError, ProtocolError, RpcError
 from ..pipeline import Request, Response
 from ..protocol import headers, jsonrpc, verdicts
 from ..protocol.jsonrpc import Json
-from ..protocol.revisions import REVISIONS
+from ..protocol.revisions import LISTS, REVISIONS
 from ..state.options import Options
 from .redirects import refusal_text
 
@@ -32,7 +32,10 @@ def result_of(response: Response, request: Request) -> Json:
             return result
     if failure := failure_of(response, request):
         raise failure
-    if request.kind != "request" or (message and message.get("result", 0) is None):
+    has_value = request.method in headers.NAMED_BY or request.method in LISTS
+    if request.kind != "request" or (
+        message and message.get("result", 0) is None and not has_value
+    ):
         return {}
     raise ProtocolError(f"The server's reply to {request.label} has no result object.")
 
