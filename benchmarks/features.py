@@ -58,6 +58,8 @@ async def additions(origin, open):
     print_row("addition to a small call", "cost", header=True)
     for name in list(contenders)[1:]:
         print_row(name, f"{figures[name][1] - 1:+.1%}")
+    view_alone = figures[name][1] / figures["a bearer token"][1]
+    print_row("the same view, beside a client with a fixed token", f"{view_alone - 1:+.1%}")
 
 
 async def workloads(origin, open, http, count):

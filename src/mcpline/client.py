@@ -82,9 +82,8 @@ class Client:
 
         `headers` add to the client's. `auth=None` means no credentials, not the client's.
         """
-        own, client = self._view, object.__new__(type(self))
-        client._view = View(own.runtime, own.options.changed(changes), own.send)
-        client._owns_runtime = False
+        client = object.__new__(type(self))
+        client._view, client._owns_runtime = self._view.changed(changes), False
         return client
 
     @overload

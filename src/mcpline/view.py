@@ -40,10 +40,23 @@ class ToolOptions(CallOptions, total=False):
 class View:
     """A client's runtime and chain, with one set of options."""
 
-    __slots__ = ("options", "runtime", "send")
+    __slots__ = ("_tenants", "options", "runtime", "send")
 
     def __init__(self, runtime: Runtime, options: Options, send: Next) -> None:
         self.runtime, self.options, self.send = runtime, options, send
+        self._tenants: dict[str, View] = {}
+
+    def changed(self, changes: Mapping[str, Any]) -> "View":
+        """A view with `changes`. One for a token alone, as services make per request, is kept."""
+        token = changes.get("auth") if len(changes) == 1 else None
+        if token.__class__ is str and token in self._tenants:
+            return self._tenants[token]
+        view = View(self.runtime, self.options.changed(changes), self.send)
+        if isinstance(token, str):
+            if len(self._tenants) >= self.runtime.settings.max_identities:
+                self._tenants.clear()
+            self._tenants[token] = view
+        return view
 
     def run(self, request: Request) -> Awaitable[Response]:
         return request.call.run(self.send, request)

@@ -54,7 +54,7 @@ async def _list(request: Request, send: Next) -> Response:
     response = await send(request)
     known, tools = request.call.identity.mirrored, response.result.get("tools")
     # Most listings have no annotation, and one search of the bytes spares a walk of every schema.
-    annotated = not response.content or headers.ANNOTATION.encode() in response.content
+    annotated = not response.content or response.content.rfind(headers.ANNOTATION.encode()) >= 0
     if not isinstance(tools, list) or not (annotated or known):
         return response
     valid = []

@@ -35,21 +35,23 @@ def model_loader(cls: type[Model], loader_of: Callable[[Any], Loader]) -> Loader
     Like a record's loader it is compiled, and only the names of mcpline's own fields enter it.
     """
     plan = wire_fields(cls)
+    known = {*plan, *tag_of(cls)}
     scope: dict[str, Any] = {
         "cls": cls,
         "Misfit": Misfit,
-        "known": frozenset({*plan, *tag_of(cls)}),
+        "unknown": lambda data: {key: data[key] for key in data if key not in known},
     }
     reads, arguments = [], []
-    for n, (wire, each) in enumerate(plan.items()):
+    # `left` counts the keys not yet read, so that the look-ups end with them. `_meta` is rare.
+    for n, (wire, each) in enumerate(sorted(plan.items(), key=lambda pair: pair[0] == "_meta")):
         hint = fields.members(each.type)[0]
         scope[f"t{n}"] = hint if hint in PLAIN else dict if fields.is_mapping(hint) else None
         scope[f"load{n}"] = functools.partial(_first_use, scope, f"load{n}", each, wire, loader_of)
         scope[f"default{n}"] = each.default
-        reads.append(f"v{n} = get({wire!r})")
+        reads += [f"v{n} = get({wire!r}) if left else None", f"if v{n} is not None:", "  left -= 1"]
         if hint is not Any:
             reads += [
-                f"if v{n} is not None and v{n}.__class__ is not t{n}:",
+                f"  if v{n}.__class__ is not t{n}:",
                 f"    try: v{n} = load{n}(v{n})",
                 "    except Misfit as misfit:",
                 f"        extra[{wire!r}], v{n} = v{n}, None"
@@ -65,8 +67,9 @@ def model_loader(cls: type[Model], loader_of: Callable[[Any], Loader]) -> Loader
     source = [
         "if data.__class__ is not dict: raise Misfit.expected(f'an object ({cls.__name__})', data)",
         "get = data.get",
-        "extra = {} if known.issuperset(data) else {k: data[k] for k in data if k not in known}",
+        "left, extra = len(data)" + " - ('type' in data)" * len(tag_of(cls)) + ", {}",
         *reads,
+        "if left: extra.update(unknown(data))",
         "model = cls.__new__(cls)",
         *arguments,
         "model.extra = extra",
