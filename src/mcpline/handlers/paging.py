@@ -41,10 +41,12 @@ async def all_pages(request: Request, send: Next, *, again: bool = True) -> Resp
         found = response.result.get(key)
         if not isinstance(found, list | None):
             raise ProtocolError(f"In the server's answer to {request.method}, {key} is not a list.")
+        cursor = response.result.get("nextCursor")
+        if cursor is None and not cursors:  # the only page
+            return Response(result={key: found or []})
         for entry in found or ():
             name = entry.get(identifier) if entry.__class__ is dict else None
             entries.setdefault(name if name.__class__ is str else len(entries), entry)
-        cursor = response.result.get("nextCursor")
         if cursor is None or repr(cursor) in cursors:
             break
         cursors.add(repr(cursor))

@@ -1,15 +1,18 @@
 """The attempt budget that the retry, SSE and envelope handlers share.
 
-tenacity costs more than all of a call's handlers, so it comes in only after a failure.
+tenacity costs more than all of a call's handlers, and a sixth of mcpline's import, so it comes in
+only after a failure.
 """
 
 import logging
 import random
-
-import tenacity
+from typing import TYPE_CHECKING
 
 from ..errors import McpError
 from ..pipeline import Request, Response
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
 
 logger = logging.getLogger("mcpline")
 
@@ -21,6 +24,11 @@ async def wait_to_retry(
     response: Response | None = None,
 ) -> bool:
     """Spend one attempt, close `response` and wait. False if budget or deadline allow no more."""
+    try:
+        import tenacity
+    except OSError:  # out of file descriptors, which is likely what `failure` says too
+        return False
+
     call, settings = request.call, request.call.settings
     stop = settings.retry_stop or tenacity.stop_after_attempt(settings.max_attempts)
     wait = settings.retry_wait or _jittered
@@ -56,5 +64,5 @@ def delay_after(failures: int, longest: float = 30) -> float:
     return min(0.125 * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
 
 
-def _jittered(state: tenacity.RetryCallState) -> float:
+def _jittered(state: "RetryCallState") -> float:
     return delay_after(state.attempt_number, longest=8)
