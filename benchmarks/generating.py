@@ -3,8 +3,10 @@
 Run it with: python -m benchmarks.generating [CATALOGUE]...
 
 With no argument it reads azure.json and keboola.json from the test data: the catalogue with most
-tools, and the one with most classes. Each figure is the median CPU time of fresh processes, taken
-in turns. Generating includes importing the generator and reading the file.
+tools, and the one with most classes. Without that data it reads the example's catalogue.
+
+Each figure is the median CPU time of fresh processes, taken in turns. Generating includes
+importing the generator and reading the file.
 """
 
 import json
@@ -78,6 +80,8 @@ def measure(path, folder):
 def main():
     paths = [Path(each) for each in sys.argv[1:]]
     paths = paths or [DATA / "catalogues" / name for name in ("azure.json", "keboola.json")]
+    if not sys.argv[1:] and not DATA.exists():
+        paths = [Path(__file__).parents[1] / "examples" / "generated" / "catalogue.json"]
     print("| catalogue | step | ms | ratio | goal |\n| --- | --- | ---: | ---: | --- |")
     for path in paths:
         with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,6 @@ import math
 import socket
 import time
 import urllib.request
-from ssl import SSLContext
 from typing import Any, Final
 
 import aiohttp
@@ -43,11 +42,6 @@ def proxy_for(url: URL | str, settings: Settings) -> URL | None:
     if name not in proxies or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
         return None
     return URL(str(checks.proxy(f"proxy (from {name.upper()}_PROXY)", proxies[name])))
-
-
-def tls_for(settings: Settings) -> SSLContext | bool:
-    """What to give aiohttp as `ssl=`."""
-    return settings.ssl
 
 
 class AiohttpTransport:

@@ -462,3 +462,17 @@ async def test_a_stuck_handshake_does_not_hold_up_later_calls(legacy, connect):
     assert (await mcp.call_tool("t")).text == "ok"
     first.cancel()
     await asyncio.wait([first])
+
+
+async def test_any_other_request_or_notification(server, connect):
+    server.on("custom/sum", lambda x: x.result({"total": sum(x.params["terms"])}))
+    mcp = connect(server)
+    assert await mcp.request("custom/sum", {"terms": (1, 2)}, returns=dict[str, int]) == {
+        "total": 3
+    }
+    await mcp.notify("custom/told", {"a": 1})
+    assert server.seen[-1].message == {
+        "jsonrpc": "2.0",
+        "method": "custom/told",
+        "params": {"a": 1},
+    }

@@ -17,7 +17,7 @@ from ..errors import AuthError
 from ..protocol import jsonrpc
 from ..protocol.headers import retry_after
 from ..redaction import Redactor
-from ..transport import proxy_for, tls_for
+from ..transport import proxy_for
 from ..version import __version__
 from .addresses import Address, AddressPolicy, is_private, same_origin, steering_error
 
@@ -122,7 +122,7 @@ class Http:
             proxy=proxy,
             max_field_size=2**16,
         )
-        options = {"headers": headers, "ssl": tls_for(settings), "allow_redirects": False, **body}
+        options = {"headers": headers, "ssl": settings.ssl, "allow_redirects": False, **body}
         try:
             async with (
                 session,
