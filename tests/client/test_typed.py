@@ -329,7 +329,12 @@ async def test_unpacked_keywords_keep_their_wire_names():
 
 
 async def test_no_value_comes_from_what_could_not_be_read():
-    weather, _ = connect({"content": [*text("a")["content"], {"type": "text", "text": 5}], "contents": [{"text": {}}]})
+    weather, _ = connect(
+        {
+            "content": [*text("a")["content"], {"type": "text", "text": 5}],
+            "contents": [{"text": {}}],
+        }
+    )
     with pytest.raises(mcpline.DecodeError, match="content"):
         await weather.mcp.call_tool("t", returns=str)
     with pytest.raises(mcpline.DecodeError, match="neither"):
