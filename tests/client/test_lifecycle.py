@@ -169,3 +169,17 @@ async def test_closing_many_sessions_needs_few_sockets(legacy, connect):
     await mcp.aclose()
     assert not legacy.sessions
     assert legacy.connections <= 100
+
+
+async def test_a_handler_that_raises_a_transport_error_frees_the_slot(modern, connect):
+    async def reject(request, call_next):
+        response = await call_next(request)
+        if request.method == "tools/call":
+            raise mcpline.TransportError("The response's signature is wrong.")
+        return response
+
+    modern.on("tools/call", raw.stream(": working\n\n", then=raw.hang))
+    mcp = connect(modern, attempt_handlers=[reject], max_connections=1)
+    with pytest.raises(mcpline.TransportError):
+        await mcp.call_tool("t")
+    assert await mcp.list_tools(timeout=5) == []

@@ -39,7 +39,11 @@ class RetryHandler:
             call.exposure += counted
             try:
                 response = await call_next(sent)
-            except TransportError as failure:
+            except BaseException as failure:
+                if call.body is not None:  # an attempt handler may fail while it holds the response
+                    call.body.close()
+                if not isinstance(failure, TransportError):
+                    raise
                 unsent = not failure.maybe_executed
                 call.exposure -= counted and unsent
                 if (
@@ -48,10 +52,6 @@ class RetryHandler:
                     and await wait_to_retry(request, failure)
                 ):
                     continue
-                raise
-            except BaseException:
-                if call.body is not None:  # an attempt handler failed while it held the response
-                    call.body.close()
                 raise
             if "Set-Cookie" in response.headers:
                 identity.keep_cookies(response.headers, sent.url)
