@@ -212,3 +212,12 @@ async def test_a_header_mismatch_lists_again_and_retries_once(modern, connect):
         modern.count("tools/list"),
         caught.value.maybe_executed,
     ) == (4, 2, False)
+
+
+async def test_pages_that_come_in_batches_count_towards_the_limit(legacy, connect):
+    def page(x):
+        x.http(200, [x.answer({"tools": [], "nextCursor": str(x.id), "x": "x" * 50_000})])
+
+    legacy.always("tools/list", page)
+    with pytest.raises(mcpline.LimitError, match="max_message_bytes"):
+        await connect(legacy, max_message_bytes=2**20).list_tools()

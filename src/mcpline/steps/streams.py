@@ -1,5 +1,6 @@
 """Reads a response's body: one JSON message, or an event stream up to its reply."""
 
+import json
 import logging
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
@@ -92,7 +93,7 @@ class Reader:
             response.message = value
             return None
         try:
-            if not await self._take(value, response.content, response):
+            if not await self._take(value, response):
                 raise ProtocolError(f"The server's answer is not a reply to {request.label}.")
         finally:
             self._close()
@@ -142,7 +143,7 @@ class Reader:
                         raise ProtocolError("The server's stream holds broken JSON.") from None
                     continue  # a priming event, a heartbeat, or a message that was cut short
                 if message.__class__ is not dict:
-                    if await self._take(message, data, into):
+                    if await self._take(message, into):
                         return True
                 elif message.get("method").__class__ is str and "result" not in message:
                     if (pending := self._receive(message)) is not None:
@@ -193,13 +194,14 @@ class Reader:
                 return
         raise failure
 
-    async def _take(self, value: Any, data: bytes, into: Response) -> bool:
+    async def _take(self, value: Any, into: Response) -> bool:
         """Act on a message or a batch of them (2025-03-26). True if the reply was there."""
         for message in value if value.__class__ is list else [value]:
             if message.__class__ is not dict:
                 continue
             if self._request.id is not None and is_reply(message, self._request.id):
-                into.message, into.content = message, data if message is value else b""
+                # Limits and the cache go by the bytes. A reply may hold NaN, unlike what we send.
+                into.message, into.content = message, json.dumps(message).encode()
             elif message.get("method").__class__ is str and (pending := self._receive(message)):
                 await pending
         return into.message is not None
