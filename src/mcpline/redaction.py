@@ -32,9 +32,8 @@ _PROTOCOL_WORDS: Final = frozenset(
         "uri",
     }
 )
-_CONTROL: Final = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+#: The characters that steer a terminal, reorder text or cannot be encoded, as a pattern.
+CONTROL: Final = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def address(url: URL) -> str:
@@ -120,7 +119,7 @@ class Redactor:
         """`error` itself, cleared of the secrets and of characters that steer a terminal."""
         text = self.text(str(error))
         text = text if len(text) <= 4000 else text[:4000] + "..."
-        error.args = (_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text),)
+        error.args = (re.sub(CONTROL, lambda found: ascii(found[0])[1:-1], text),)
         if isinstance(error, RpcError):
             error.message, error.data = self.text(error.message), self.value(error.data)
         elif isinstance(error, HttpError):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Final, TextIO
 
-from ..redaction import Redactor
+from ..redaction import CONTROL, Redactor
 from .failures import Failure
 
 if TYPE_CHECKING:
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 #: A shorter credential may also be an ordinary word, whose removal would falsify a result.
 _UNMISTAKABLE: Final = 12
 # Controls other than tabs and line ends, the marks that reorder text, and half surrogate pairs.
-_STEERING: Final = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff](?<!\r(?=\n))"
-)
+_STEERING: Final = re.compile(CONTROL + r"(?<!\r(?=\n))")
 _PLAIN_ASCII: Final = b"\t\n" + bytes(range(0x20, 0x7F))
 
 

@@ -21,6 +21,7 @@ class Handshake:
 
     def __init__(self, opener: Request, negotiate: Callable[[Request], Awaitable[Session]]) -> None:
         first = opener.call
+        # Finite even for a caller with no deadline, so that `is_stuck` can subtract from it.
         timeout = min(max(first.remaining(), min(first.settings.timeout, _PATIENCE)), 1e9)
         self._call = first.detached(timeout, interactive=first.interactive)
         self._waiters = 0
